@@ -1,0 +1,5 @@
+"""`python -m collector` is `trt-collect`."""
+
+from collector.cli import main
+
+main()

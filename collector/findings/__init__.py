@@ -1,0 +1,1 @@
+"""Pure rules that explain measurements: rows in, findings out."""

@@ -1,0 +1,1 @@
+"""Turns the output of other tools into rows."""

@@ -1,0 +1,1 @@
+"""Turns cases into rows: a supervisor that schedules, and worker processes that measure."""

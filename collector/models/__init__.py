@@ -1,0 +1,1 @@
+"""ONNX in, ONNX out: shapes, inputs, precisions, references and the built-in models."""

@@ -1,0 +1,50 @@
+"""Shapes as text, in trtexec's syntax: `x:1x3x224x224,mask:1x128`."""
+
+import re
+from collections.abc import Mapping
+
+from collector.errors import UsageError
+
+Shape = tuple[int, ...]
+Shapes = dict[str, Shape]
+
+SCALAR = "scalar"
+_DIMENSIONS = re.compile(r"[0-9]{1,12}(?:[xX][0-9]{1,12})*")
+_ENTRY = re.compile(r"""\s*(?:'([^']+)'|"([^"]+)"|([^,]+?))\s*:([^:,]*)(?:,|$)""")
+
+
+def parse_shapes(text: str) -> Shapes:
+    """Read `name:1x2,other:3`. A name may hold colons, and must be quoted if it holds a comma."""
+    shapes: Shapes = {}
+    position = 0
+    while text[position:].strip():
+        entry = _ENTRY.match(text, position)
+        if entry is None:
+            raise UsageError(f"Cannot read the shapes {text!r}. Write them as x:1x3x224x224,mask:1x128.")
+        name = entry[1] or entry[2] or entry[3]
+        if name in shapes:
+            raise UsageError(f"The shapes {text!r} name {name!r} twice. Give each input once.")
+        shapes[name] = _parse_shape(name, entry[4].strip())
+        position = entry.end()
+    return shapes
+
+
+def _parse_shape(name: str, text: str) -> Shape:
+    if text == SCALAR:
+        return ()
+    if not _DIMENSIONS.fullmatch(text):
+        raise UsageError(f"Cannot read the shape {text!r} of {name!r}. Join whole numbers with x, as in 1x3x224x224.")
+    return tuple(int(size) for size in text.lower().split("x"))
+
+
+def format_shape(shape: Shape) -> str:
+    return "x".join(map(str, shape)) or SCALAR
+
+
+def format_shapes(shapes: Mapping[str, Shape]) -> str:
+    """The inverse of `parse_shapes`, sorted by name so that equal shapes give equal text."""
+    return ",".join(f"{_quoted(name)}:{format_shape(shapes[name])}" for name in sorted(shapes))
+
+
+def _quoted(name: str) -> str:
+    return f"'{name}'" if ":" in name or "," in name else name

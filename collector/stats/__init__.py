@@ -1,0 +1,1 @@
+"""Pure statistics: percentiles, intervals, the stopping rule and the faster-or-slower verdict."""

@@ -1,0 +1,1 @@
+"""Reads a store with DuckDB and explains it, in a browser and on the command line."""
