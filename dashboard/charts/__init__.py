@@ -1,0 +1,1 @@
+"""Pure: data frames in, Plotly figures out."""

@@ -1,0 +1,1 @@
+"""One short Streamlit page a file."""

@@ -1,0 +1,1 @@
+"""Page parts that several pages share."""
