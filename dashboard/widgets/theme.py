@@ -1,6 +1,6 @@
 """The Streamlit options that give the pages their look. The server starts with them."""
 
-OPTIONS: dict[str, object] = {
+STREAMLIT_OPTIONS: dict[str, object] = {
     "client.toolbarMode": "viewer",
     "runner.magicEnabled": False,
     # A full collection after each run would walk every cached frame.

@@ -1,0 +1,138 @@
+"""A real server and a real browser, for tests and benchmarks."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import contextmanager
+from urllib.parse import parse_qs, urlencode, urlsplit
+
+from playwright.sync_api import expect, sync_playwright
+
+# Each page's title and its path.
+PAGES = {
+    "Overview": "",
+    "Latency": "latency",
+    "Cold start": "cold-start",
+    "Choose": "choose",
+    "Compare": "compare",
+    "History": "history",
+    "Measurement": "measurement",
+    "SQL": "sql",
+}
+
+# Only a hang should reach this, however loaded the machine.
+PATIENCE_S = 120
+
+_QUIET_CHROMIUM = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--no-first-run",
+]
+
+# The script has ended, nothing on show is left from an earlier run, and every chart has been drawn.
+_SETTLED = """title =>
+    document.querySelector('[data-testid=stApp][data-test-script-state=notRunning]')
+    && document.querySelector('h1')?.innerText.trim() === title
+    && document.querySelector('.ts-footer')
+    && !document.querySelector('[data-stale=true], [data-testid=stSkeleton]')
+    && [...document.querySelectorAll('[data-testid=stPlotlyChart]')].every(chart => chart.querySelector('.main-svg'))
+"""
+
+expect.set_options(timeout=PATIENCE_S * 1000)
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]
+
+
+@contextmanager
+def serve(store, *arguments):
+    """Run `trt-dashboard` on a store. Yields its address and its process."""
+    port = free_port()
+    command = [sys.executable, "-m", "dashboard", "--results", str(store), "--port", str(port), *arguments]
+    server = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+    try:
+        url = f"http://127.0.0.1:{port}"
+        _wait_until_healthy(url, server)
+        yield url, server
+    finally:
+        server.kill()
+        server.wait()
+
+
+def _wait_until_healthy(url, server):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    deadline = time.monotonic() + PATIENCE_S
+    while time.monotonic() < deadline:
+        try:
+            direct.open(f"{url}/_stcore/health", timeout=PATIENCE_S).close()
+        except OSError:
+            try:
+                raise RuntimeError(f"The server ended with status {server.wait(timeout=0.1)}.") from None
+            except subprocess.TimeoutExpired:
+                continue
+        return
+    raise TimeoutError(f"No answer from {url}.")
+
+
+@contextmanager
+def chromium():
+    """The system's Chromium, or else the one that `playwright install chromium` fetched."""
+    found = shutil.which("chromium") or shutil.which("chromium-browser")
+    without_proxy = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=found, args=_QUIET_CHROMIUM, env=without_proxy)
+        try:
+            yield browser
+        finally:
+            browser.close()
+
+
+class Dashboard:
+    """One browser tab on one server. `requests` lists every address that the tab has asked for."""
+
+    def __init__(self, page, url):
+        self.page, self.url = page, url
+        self.requests = []
+        page.set_default_timeout(PATIENCE_S * 1000)
+        page.on("request", lambda request: self.requests.append(request.url))
+        page.on("websocket", lambda connection: self.requests.append(connection.url))
+
+    def open(self, title, /, **query):
+        """Load a page afresh, as from a link."""
+        self.page.goto(f"{self.url}/{PAGES[title]}?{urlencode(query, doseq=True)}")
+        self.settle(title)
+
+    def go(self, title):
+        """Move to a page by the menu."""
+        self.page.get_by_test_id("stTopNavLink").filter(has_text=title, visible=True).first.click()
+        self.settle(title)
+
+    def settle(self, title):
+        """Wait until the page is fully drawn, and fail if it crashed."""
+        self.page.wait_for_function(
+            f"title => document.querySelector('[data-testid=stException]') || ({_SETTLED})(title)", arg=title
+        )
+        assert self.page.get_by_test_id("stException").all_inner_texts() == []
+
+    def pick(self, key, option):
+        """Choose an option in the select box that has this key in the URL."""
+        self.page.locator(f".st-key-{key} input").click()
+        self.page.get_by_role("option", name=option, exact=True).click()
+        self.page.keyboard.press("Escape")
+
+    @property
+    def main(self):
+        return self.page.get_by_test_id("stMain")
+
+    @property
+    def query(self):
+        return parse_qs(urlsplit(self.page.url).query)
