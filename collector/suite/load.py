@@ -1,0 +1,55 @@
+"""From what the user typed to the cases that will run."""
+
+from collections.abc import Mapping, Sequence
+from os.path import isfile
+from pathlib import Path
+
+import msgspec
+
+from collector.case import BUILTIN_PREFIX, Case
+from collector.errors import UsageError
+from collector.suite.entry import Entry, parse_model
+from collector.suite.names import model_identity, name_models
+from collector.suite.settings import Settings, flag_name, overlaid, read_settings
+from collector.suite.toml_file import read_suite
+
+MAX_CASES = 10_000
+
+
+def load_cases(targets: Sequence[str], flags: Mapping[str, object]) -> list[Case]:
+    """The cases of some models or suites, model by model and without repeats.
+
+    `flags` has the flags that were given, by their names with underscores; they override a suite's settings.
+    """
+    if not targets:
+        raise UsageError("No model was given. Try: trt-collect run builtin:tiny")
+    overrides = read_settings({key: raw for key, raw in flags.items() if raw is not None}, flag_name)
+    entries = [entry for target in targets for entry in _entries(target, overrides, alone=len(targets) == 1)]
+    _check_files(overrides)
+    count = sum(entry.case_count() for entry in entries)
+    if count > MAX_CASES:
+        raise UsageError(f"That is {count:,} cases, and a run may have {MAX_CASES:,}. Sweep fewer values, or split it.")
+
+    by_model: dict[str, dict[bytes, Case]] = {}
+    for entry, name in zip(entries, name_models(entries), strict=True):
+        cases = by_model.setdefault(model_identity(entry.model), {})
+        for case in entry.cases(name):
+            cases.setdefault(msgspec.json.encode(msgspec.structs.replace(case, model=""), order="sorted"), case)
+    return [case for cases in by_model.values() for case in cases.values()]
+
+
+def _entries(target: str, overrides: Settings, alone: bool) -> list[Entry]:
+    if target.lower().endswith(".toml"):
+        return [Entry(e.model, overlaid(e.settings, overrides), e.place) for e in read_suite(Path(target))]
+    model = parse_model(target)
+    # Among several, a missing model becomes a failed row: it must not cost the others their night's measurements.
+    if alone and not model.startswith(BUILTIN_PREFIX) and not isfile(model):  # noqa: PTH113 - never raises
+        raise UsageError(f"There is no file {model}. Check the path, or try builtin:tiny.")
+    return [Entry(model, overrides, model)]
+
+
+def _check_files(flags: Settings) -> None:
+    given = [(key, flags[key]) for key in ("inputs", "calibration") if key in flags]
+    for key, path in given + [("plugin", plugin) for plugin in flags.get("plugin", ())]:
+        if not isfile(path):  # noqa: PTH113 - never raises
+            raise UsageError(f"{flag_name(key)}: There is no file {path}. Check the path.")
