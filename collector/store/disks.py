@@ -1,0 +1,129 @@
+"""The few file operations that a store needs, on a local disk and on S3. Failures are `OSError`."""
+
+import contextlib
+import os
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import pyarrow as pa
+from pyarrow import fs
+
+TEMPORARY_SUFFIX = ".trtscope-tmp"
+
+
+@dataclass(frozen=True, order=True)
+class StoredFile:
+    path: str  # As the store's `filesystem` takes it: absolute, or `bucket/key`.
+    size_bytes: int
+    modified_s: float
+
+
+@dataclass(frozen=True)
+class Entries:
+    files: list[StoredFile]
+    folders: list[str]
+
+
+class Disk(Protocol):
+    filesystem: fs.FileSystem
+
+    def entries(self, folder: str) -> Entries:
+        """What is directly in a folder. A folder that does not exist is empty."""
+
+    def publish(self, path: str, content: pa.Buffer | bytes) -> None:
+        """Write a file that appears whole or not at all, and that outlives a power cut once this returns."""
+
+    def delete(self, path: str) -> None:
+        """Delete a file, unless somebody else just has."""
+
+
+def temporary_name() -> str:
+    return f".{uuid.uuid4().hex}{TEMPORARY_SUFFIX}"
+
+
+class LocalDisk:
+    def __init__(self) -> None:
+        self.filesystem = fs.LocalFileSystem()
+
+    def entries(self, folder: str) -> Entries:
+        found = Entries([], [])
+        with contextlib.suppress(FileNotFoundError), os.scandir(folder) as listing:
+            for entry in listing:
+                if entry.is_dir():
+                    if not (entry.is_symlink() and _leads_back(Path(entry.path))):
+                        found.folders.append(entry.path)
+                elif entry.is_file():
+                    with contextlib.suppress(FileNotFoundError):
+                        status = entry.stat()
+                        found.files.append(StoredFile(entry.path, status.st_size, status.st_mtime))
+        return found
+
+    def publish(self, path: str, content: pa.Buffer | bytes) -> None:
+        folder = Path(path).parent
+        _make_folder(folder)
+        temporary = folder / temporary_name()
+        try:
+            with temporary.open("xb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
+        _sync_folder(folder)
+
+    def delete(self, path: str) -> None:
+        Path(path).unlink(missing_ok=True)
+
+
+def _leads_back(link: Path) -> bool:
+    return any(parent.resolve().is_relative_to(link.resolve()) for parent in link.parents)
+
+
+def _make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        _make_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        _sync_folder(folder.parent)
+
+
+def _sync_folder(folder: Path) -> None:
+    with contextlib.suppress(OSError):  # Some network file systems cannot, and have no need to.
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+class S3Disk:
+    def __init__(self) -> None:
+        # Arrow finds the credentials by the usual AWS settings.
+        self.filesystem = fs.S3FileSystem(
+            endpoint_override=os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL") or None,
+            connect_timeout=10,
+            request_timeout=60,
+        )
+
+    def entries(self, folder: str) -> Entries:
+        listing = self.filesystem.get_file_info(fs.FileSelector(folder, allow_not_found=True))
+        return Entries(
+            [StoredFile(item.path, item.size, item.mtime_ns / 1e9) for item in listing if item.is_file],
+            [item.path for item in listing if item.type == fs.FileType.Directory],
+        )
+
+    def publish(self, path: str, content: pa.Buffer | bytes) -> None:
+        def upload() -> None:
+            with self.filesystem.open_output_stream(path, compression=None) as stream:
+                stream.write(content)
+
+        # Closing a stream publishes it, written or not. Ctrl-C cannot come between the two in another thread.
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(upload).result()
+
+    def delete(self, path: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            self.filesystem.delete_file(path)

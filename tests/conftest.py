@@ -1,0 +1,44 @@
+"""Set-up for every test. It must load on a GPU host that has only the collector's libraries and pytest."""
+
+import importlib.util
+import os
+
+import pytest
+
+if importlib.util.find_spec("hypothesis"):
+    from hypothesis import HealthCheck, settings
+
+    settings.register_profile(
+        "quick",
+        derandomize=True,
+        database=None,
+        max_examples=50,
+        deadline=None,
+        suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+    )
+    settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    """One cache for the session, so that an engine is built once. The rest is for fixtures wider than one test."""
+    folder = tmp_path_factory.mktemp("session")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TRTSCOPE_CACHE", str(folder / "cache"))
+        patch.setenv("TRTSCOPE_RESULTS", str(folder / "results"))
+        patch.setenv("TRTSCOPE_KEPT", str(folder / "kept"))
+        patch.setenv("TRTSCOPE_LOCKS", str(folder / "locks"))
+        # No test may find the developer's AWS account, or ask a metadata service for one.
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
+        patch.setenv("AWS_CONFIG_FILE", os.devnull)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _private_store(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("private")
+    monkeypatch.setenv("TRTSCOPE_RESULTS", str(folder / "results"))
+    monkeypatch.setenv("TRTSCOPE_KEPT", str(folder / "kept"))

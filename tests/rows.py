@@ -1,0 +1,133 @@
+"""Made-up rows for tests."""
+
+import uuid
+from datetime import datetime, timezone
+
+from collector.store.schema import IoTensor, Layer, Row
+
+
+def make_row(**overrides):
+    """A healthy warm FP16 row from a GPU, with fresh ids.
+
+    The other timings keep their proportion to `latency_p50_ms`, and shapes, bytes and capacity follow `batch_size`.
+    The layers follow `precision`. Anything given by name is used as it is.
+    """
+    latency_ms = overrides.get("latency_p50_ms") or 1.0
+    batch = overrides.get("batch_size") or 1
+    precision = overrides.get("precision", "fp16")
+    input_bytes, output_bytes = batch * 3 * 224 * 224 * 4, batch * 1000 * 4
+    timings = {name: round(share * latency_ms, 6) for name, share in _SHARES_OF_LATENCY.items()}
+    wobble = (0.99, 1.0, 1.01, 1.0, 0.995, 1.005)
+    derived = {
+        "id": uuid.uuid4().hex,
+        "case_id": uuid.uuid4().hex,
+        "batch_size": batch,
+        "input_shapes": f"input:{batch}x3x224x224",
+        "precision": precision,
+        "precision_used": precision,
+        "precision_method": {"fp32": "as_given", "int8": "quantized", "fp8": "quantized"}.get(precision, "converted"),
+        "items_per_s": batch * 1000 / timings["compute_p50_ms"],
+        "input_bytes": input_bytes,
+        "output_bytes": output_bytes,
+        **{f"{name}_time_share": float(name == precision) for name in ("fp32", "fp16", "bf16", "int8", "fp8")},
+        "latency_samples_ms": [round(latency_ms * factor, 4) for factor in wobble],
+        "compute_samples_ms": [round(timings["compute_p50_ms"] * factor, 4) for factor in wobble],
+        "io_tensors": [
+            IoTensor(name="input", direction="input", dtype="fp32", shape=f"{batch}x3x224x224", size_bytes=input_bytes),
+            IoTensor(name="logits", direction="output", dtype="fp32", shape=f"{batch}x1000", size_bytes=output_bytes),
+        ],
+        "layers": [
+            Layer(name="conv1", kind="Convolution", precision=precision, reformat=False, time_ms=0.7 * latency_ms),
+            Layer(name="fc", kind="MatrixMultiply", precision=precision, reformat=False, time_ms=0.3 * latency_ms),
+        ],
+    }
+    return Row(**{**_CONSTANTS, **timings, **derived, **overrides})
+
+
+_SHARES_OF_LATENCY = {
+    "latency_min_ms": 0.99,
+    "latency_mean_ms": 1.001,
+    "latency_p50_ms": 1.0,
+    "latency_p90_ms": 1.01,
+    "latency_p95_ms": 1.015,
+    "latency_p99_ms": 1.03,
+    "latency_max_ms": 1.08,
+    "latency_p50_low_ms": 0.996,
+    "latency_p50_high_ms": 1.004,
+    "latency_p99_low_ms": 1.02,
+    "latency_p99_high_ms": 1.04,
+    "compute_mean_ms": 0.901,
+    "compute_p50_ms": 0.9,
+    "compute_p90_ms": 0.905,
+    "compute_p95_ms": 0.908,
+    "compute_p99_ms": 0.915,
+    "compute_p50_low_ms": 0.897,
+    "compute_p50_high_ms": 0.903,
+    "enqueue_p50_ms": 0.01,
+    "h2d_p50_ms": 0.06,
+    "d2h_p50_ms": 0.02,
+    "cpu_time_ms": 1.0,
+    "probe_latency_p50_ms": 1.02,
+    "probe_compute_p50_ms": 0.92,
+    "probe_enqueue_p50_ms": 0.3,
+}
+
+_CONSTANTS = {
+    "run_id": "0" * 32,
+    "measured_at": datetime(2026, 6, 1, 12, tzinfo=timezone.utc),
+    "host": "test-host",
+    "phase": "warm",
+    "status": "ok",
+    "model": "resnet50",
+    "model_path": "resnet50.onnx",
+    "model_hash": "a" * 64,
+    "engine_hash": "b" * 64,
+    "item_shapes": "input:3x224x224",
+    "rebatched": False,
+    "backend": "tensorrt",
+    "backend_version": "10.16.0",
+    "device": "Test GPU",
+    "io_precision": "fp32",
+    "cuda_graph": True,
+    "tf32": True,
+    "copies": True,
+    "streams": 1,
+    "cuda_graph_used": True,
+    "io_precision_used": "fp32",
+    "timing_count": 3000,
+    "process_count": 3,
+    "process_timing_counts": [2, 2, 2],
+    "stop_reason": "converged",
+    "sampling_s": 3.0,
+    "latency_method": "wall",
+    "wait_method": "spin",
+    "compute_cv_percent": 0.5,
+    "build_s": 12.0,
+    "engine_cached": False,
+    "engine_bytes": 52_000_000,
+    "context_memory_bytes": 8_000_000,
+    "gpu_memory_bytes": 90_000_000,
+    "layer_count": 2,
+    "reformat_time_share": 0.0,
+    "output_check": "pass",
+    "output_error": 0.002,
+    "output_tolerance": 0.02,
+    "output_spread": 0.0,
+    "output_repeatable": True,
+    "output_nonfinite": 0,
+    "output_executions": 8,
+    "gpu_index": 0,
+    "compute_capability": "9.0",
+    "driver_version": "580.65",
+    "cuda_version": "13.0",
+    "sm_clock_mhz": 1980.0,
+    "sm_clock_min_mhz": 1980.0,
+    "sm_clock_limit_mhz": 1980.0,
+    "memory_clock_mhz": 2619.0,
+    "temperature_c": 45.0,
+    "power_limit_w": 700.0,
+    "throttle_reasons": "",
+    "other_processes": 0,
+    "collector_version": "0.1.0",
+    "command": "trt-collect run resnet50.onnx",
+}
