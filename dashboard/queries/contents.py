@@ -1,0 +1,165 @@
+"""Keeps an index in step with a store's files, and fetches what is at its spots."""
+
+import functools
+import itertools
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from collector.store.disks import StoredFile
+from collector.store.store import Store
+from dashboard.queries import files
+from dashboard.queries.files import Places, Scan, SkippedFile, UnusableFileError
+from dashboard.queries.index import PLACE_BITS, Index, Spots, spots_of
+
+# Small files are indexed and held this many together: a table of their own each would cost far more than their rows.
+_FILES_PER_HELD_TABLE = 250
+
+# A disk keeps few threads busy. On S3 they mostly wait.
+_LOCAL_THREADS, _REMOTE_THREADS = 2, 8
+
+# One column of one merged file is under 1 MB.
+_CACHED_COLUMNS = 128
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """What a file number stands for: one large file, or several small ones whose light rows are held."""
+
+    members: tuple[StoredFile, ...]
+    held: pa.Table | None = None
+    starts: tuple[int, ...] = (0,)
+
+
+class Contents:
+    """Not thread-safe. Any read may raise FileNotFoundError or UnusableFileError: `update`, and try again."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.index = Index()
+        self.version = 0
+        self.row_count = 0
+        self._parts: dict[int, _Part] = {}
+        self._unusable: dict[StoredFile, UnusableFileError] = {}
+        self._numbers = itertools.count()
+        self._unsettled = False
+        self._threads = _LOCAL_THREADS if store.is_local else _REMOTE_THREADS
+        self._column = functools.lru_cache(_CACHED_COLUMNS)(functools.partial(files.read_numbers, store))
+
+    @property
+    def files(self) -> list[StoredFile]:
+        return sorted(file for part in self._parts.values() for file in part.members)
+
+    @property
+    def skipped(self) -> list[SkippedFile]:
+        return [SkippedFile(self.store.describe(f.path), str(self._unusable[f])) for f in sorted(self._unusable)]
+
+    def reject(self, error: UnusableFileError) -> None:
+        self._unusable[error.file] = error.with_traceback(None)
+
+    def update(self) -> None:
+        with self.store.explaining("read"):
+            self.store.with_files(self._follow)
+        if self._unsettled:
+            self.row_count = self.index.settle()
+            self.version += 1
+            self._unsettled = False
+
+    def rows(self, spots: Spots, *, whole: bool) -> list[pa.Table]:
+        """The rows at these spots, in any order."""
+        tables, to_read = [], []
+        for part, places, _ in self._by_part(np.sort(spots)):
+            if part.held is not None and not whole:
+                tables.append(part.held.take(places))
+                continue
+            members = np.searchsorted(part.starts, places, side="right") - 1
+            to_read += [(part.members[m], places[members == m] - part.starts[m]) for m in np.unique(members)]
+        with ThreadPoolExecutor(self._threads) as pool:
+            return [*tables, *pool.map(lambda job: files.read_rows(self.store, *job, whole=whole), to_read)]
+
+    def numbers(self, spots: Spots, column: str) -> NDArray[np.float64]:
+        """One column's value at each spot."""
+        values = np.empty(len(spots))
+
+        def fill(job: tuple[_Part, Places, Places]) -> None:
+            part, places, positions = job
+            stored = self._column(part.members[0], column) if part.held is None else files.as_numbers(part.held[column])
+            values[positions] = stored[places]
+
+        with ThreadPoolExecutor(self._threads) as pool:
+            list(pool.map(fill, self._by_part(spots)))
+        return values
+
+    def _by_part(self, spots: Spots) -> Iterator[tuple[_Part, Places, Places]]:
+        """Each part, the places in it, and their positions in `spots`."""
+        numbers = spots >> PLACE_BITS
+        for number in np.unique(numbers):
+            positions = np.flatnonzero(numbers == number)
+            yield self._parts[number], spots[positions] - (number << PLACE_BITS), positions
+
+    def _follow(self, listing: list[StoredFile]) -> None:
+        listed = set(listing)
+        self._unusable = {file: error for file, error in self._unusable.items() if error.lasting and file in listed}
+        usable = listed - set(self._unusable)
+        stale = {number: part for number, part in self._parts.items() if not usable.issuperset(part.members)}
+        survivors = [scan for part in stale.values() for scan in _split(part) if scan.file in usable]
+        known = {file for part in self._parts.values() for file in part.members}
+        # Add before removing: if a read fails, the rows that were merged away are still there.
+        self._add([file for file in listing if file in usable and file not in known])
+        if stale:
+            self._unsettled = True
+            self.index.remove(stale)
+            self._parts = {number: part for number, part in self._parts.items() if number not in stale}
+            self._hold(survivors)
+
+    def _add(self, new_files: Sequence[StoredFile]) -> None:
+        small: list[Scan] = []
+        for future in self._scans(new_files):
+            try:
+                scan = future.result()
+            except UnusableFileError as error:
+                self.reject(error)
+                continue
+            if scan.is_held:
+                small.append(scan)
+            else:
+                self._index(_Part((scan.file,)), scan.table)
+            if len(small) == _FILES_PER_HELD_TABLE:
+                self._hold(small)
+                small = []
+        self._hold(small)
+
+    def _scans(self, new_files: Sequence[StoredFile]) -> Iterator[Future[Scan]]:
+        """Read only a few files ahead, to bound memory."""
+        with ThreadPoolExecutor(self._threads) as pool:
+            ahead: deque[Future[Scan]] = deque()
+            for file in new_files:
+                ahead.append(pool.submit(files.scan, self.store, file))
+                if len(ahead) > 2 * self._threads:
+                    yield ahead.popleft()
+            yield from ahead
+
+    def _hold(self, scans: Sequence[Scan]) -> None:
+        if scans:
+            held = pa.concat_tables(scan.table for scan in scans).combine_chunks()
+            starts = tuple(itertools.accumulate((len(scan.table) for scan in scans[:-1]), initial=0))
+            self._index(_Part(tuple(scan.file for scan in scans), held, starts), held.select(files.INDEX_COLUMNS))
+
+    def _index(self, part: _Part, table: pa.Table) -> None:
+        number = next(self._numbers)
+        if len(table):
+            self.index.add(table, spots_of(number, len(table)))
+        self._parts[number] = part
+        self._unsettled = True
+
+
+def _split(part: _Part) -> list[Scan]:
+    if part.held is None:
+        return []
+    ends = (*part.starts[1:], len(part.held))
+    return [Scan(f, part.held[start:end]) for f, start, end in zip(part.members, part.starts, ends, strict=True)]

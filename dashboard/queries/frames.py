@@ -1,0 +1,42 @@
+"""Arrow tables as the pandas frames that the pages and commands use."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from dashboard.queries.files import CONTEXT_COLUMNS
+
+# Left to itself, pandas would turn a count with gaps into floats, and a flag with gaps into objects.
+_NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+
+
+def to_frame(table: pa.Table) -> pd.DataFrame:
+    frame = table.drop_columns([name for name in table.column_names if name == "tags"]).to_pandas(
+        types_mapper=_NULLABLE.get, use_threads=False
+    )
+    if "tags" not in table.column_names:
+        return frame
+    tags = pd.Series([dict(pairs or ()) for pairs in table["tags"].to_pylist()], name="tags", dtype=object)
+    return pd.concat([frame, tags], axis=1)
+
+
+def history_frame(points: pa.Table, values: NDArray[np.float64], series: pa.Table, contexts: pa.Table) -> pd.DataFrame:
+    """Each point with its series and context. What many points share is stored once, as categories."""
+    series_places = _places(points, series, "series_key")
+    context_places = _places(points, contexts, "context_key")
+    shared = to_frame(contexts.select(CONTEXT_COLUMNS))
+    columns = {
+        "series_id": pd.Categorical(series["series_id"].to_pandas()).take(series_places),
+        "id": points["id"].to_pandas(),
+        "measured_at": points["measured_at"].to_pandas(),
+        "status": points["status"].to_pandas(),
+        "value": values,
+        **{name: pd.Categorical(shared[name]).take(context_places) for name in CONTEXT_COLUMNS if name != "tags"},
+        "tags": shared["tags"].to_numpy()[context_places],
+    }
+    return pd.DataFrame(columns, copy=False)
+
+
+def _places(points: pa.Table, entries: pa.Table, key: str) -> NDArray[np.intp]:
+    return pd.Index(entries[key].to_numpy()).get_indexer(pd.Index(points[key].to_numpy()))

@@ -1,0 +1,119 @@
+"""A DuckDB table in memory with a few bytes on every row of a store: its series, its context, and where it is.
+
+A row's *spot* is one number for its file and its place in that file.
+"""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from collector.store.schema import SERIES_COLUMNS
+from collector.store.tables import ARROW_SCHEMA
+from collector.store.views import series_id
+from dashboard.queries.files import CONTEXT_COLUMNS
+from dashboard.queries.filters import Filters
+
+Spots = NDArray[np.int64]
+PLACE_BITS = 32
+
+_KEYED_COLUMNS = {"series": SERIES_COLUMNS, "context": CONTEXT_COLUMNS}
+
+# Of the copies of a row, the first to be indexed counts.
+_FIND_COPIES = """
+    CREATE OR REPLACE TABLE copies AS
+    SELECT spot FROM stored WHERE id_key IN (SELECT id_key FROM stored GROUP BY id_key HAVING count(*) > 1)
+    QUALIFY row_number() OVER (PARTITION BY id ORDER BY spot) > 1
+"""
+
+
+def spots_of(file_number: int, row_count: int) -> Spots:
+    return (file_number << PLACE_BITS) + np.arange(row_count, dtype=np.int64)
+
+
+class Index:
+    """Not thread-safe."""
+
+    def __init__(self) -> None:
+        self._db = duckdb.connect(config={"enable_external_access": False, "temp_directory": ""})
+        self._db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        self._db.register("incoming", ARROW_SCHEMA.empty_table())
+        self._db.execute(f"""
+            CREATE TABLE series AS SELECT 0::UBIGINT AS series_key, '' AS series_id, {", ".join(SERIES_COLUMNS)}
+                FROM incoming;
+            CREATE TABLE context AS SELECT 0::UBIGINT AS context_key, {", ".join(CONTEXT_COLUMNS)} FROM incoming;
+            CREATE TABLE stored (
+                spot BIGINT, id VARCHAR, id_key UBIGINT, series_key UBIGINT, context_key UBIGINT,
+                measured_at TIMESTAMPTZ, status ENUM ('ok', 'invalid', 'unsupported', 'failed')
+            );
+            {_FIND_COPIES};
+            CREATE VIEW points AS FROM stored ANTI JOIN copies USING (spot);
+        """)
+
+    def add(self, table: pa.Table, spots: Spots) -> None:
+        """Add rows with `INDEX_COLUMNS` at these ascending spots. Call `settle` after the last change."""
+        self._db.register("incoming", table.append_column("spot", pa.array(spots)))
+        self._db.execute(f"""
+            INSERT INTO stored
+            SELECT spot, id, hash(id), hash({", ".join(SERIES_COLUMNS)}), hash({", ".join(CONTEXT_COLUMNS)}),
+                measured_at, status
+            FROM incoming
+        """)
+        for name, columns in _KEYED_COLUMNS.items():
+            new = self._table(
+                f"""SELECT {name}_key, min(spot) AS spot FROM stored ANTI JOIN {name} USING ({name}_key)
+                WHERE spot >= {spots[0]} GROUP BY ALL"""
+            )
+            if len(new):
+                entries = table.select(columns).take(np.searchsorted(spots, new["spot"].to_numpy()))
+                if name == "series":
+                    entries = entries.append_column("series_id", pa.array(map(series_id, entries.to_pylist())))
+                self._db.register("incoming", entries.append_column(f"{name}_key", new[f"{name}_key"]))
+                self._db.execute(f"INSERT INTO {name} BY NAME FROM incoming")
+        self._db.unregister("incoming")
+
+    def remove(self, file_numbers: Collection[int]) -> None:
+        # A DELETE would never give the memory back.
+        self._db.execute(
+            f"CREATE OR REPLACE TABLE stored AS FROM stored WHERE spot >> {PLACE_BITS} NOT IN (SELECT unnest(?))",
+            [list(file_numbers)],
+        )
+
+    def settle(self) -> int:
+        """Make each id count once. Gives the number of rows."""
+        self._db.execute(_FIND_COPIES)
+        return self._table("SELECT count(*) AS rows FROM points")["rows"][0].as_py()
+
+    def find(self, ids: Sequence[str]) -> pa.Table:
+        """The id and spot of each of these that exists."""
+        return self._table(
+            """SELECT id, spot FROM points
+            WHERE id_key IN (SELECT hash(unnest($1::VARCHAR[]))) AND id IN (SELECT unnest($1::VARCHAR[]))""",
+            [list(ids)],
+        )
+
+    def select(self, filters: Filters, query: str) -> pa.Table:
+        """Run a query on `passing`: the points that pass the filters. It may join `series` and `context`."""
+        tests: dict[str, list[tuple[str, list[Any]]]] = {"series": [], "context": []}
+        for column, values in filters.columns().items():
+            tests[table_of(column)].append((f"{column} IN (SELECT unnest(?))", [list(values)]))
+        for key, texts in filters.tag_values().items():
+            tests["context"].append(("list_contains(?, tags[?])", [texts, key]))
+        conditions = [
+            f"{name}_key IN (SELECT {name}_key FROM {name} WHERE {' AND '.join(sql for sql, _ in found)})"
+            for name, found in tests.items()
+            if found
+        ]
+        parameters = [value for found in tests.values() for _, values in found for value in values]
+        where = " AND ".join(conditions) or "true"
+        return self._table(f"WITH passing AS NOT MATERIALIZED (FROM points WHERE {where}) {query}", parameters)
+
+    def _table(self, query: str, parameters: Sequence[Any] = ()) -> pa.Table:
+        return self._db.sql(query, params=parameters or None).to_arrow_table()
+
+
+def table_of(column: str) -> str:
+    return "context" if column in CONTEXT_COLUMNS else "series"

@@ -1,0 +1,52 @@
+"""Turns what a user typed to pick rows into filters that match some, or into a message that says why none do."""
+
+import difflib
+from collections.abc import Callable
+from typing import Any
+
+from dashboard.errors import UsageError
+from dashboard.queries.filters import EVERYTHING, TAG_PREFIX, Filters, parse_filters, spell
+
+# Long ids and hashes are shown cut short, so their beginnings are accepted.
+_BY_PREFIX = ("run_id", "series_id", "model_hash")
+
+_MAX_SUGGESTIONS = 5
+
+
+def resolve(text: str, values_of: Callable[[str, Filters], list[Any]]) -> Filters:
+    typed = parse_filters(text)
+    if typed == EVERYTHING:
+        raise UsageError("Give a run id, or filters such as device=NAME or tag.KEY=VALUE.")
+    filters = typed.replace(
+        **{
+            column: [_stored_value(column, value, values_of(column, EVERYTHING)) for value in values]
+            for column, values in typed.columns().items()
+        }
+    )
+    tags = values_of("tags", EVERYTHING) if typed.tags else []
+    for key, value in typed.tags:
+        if (key, value) not in tags:
+            raise _no_match(f"{TAG_PREFIX}{key}={value}", [f"{TAG_PREFIX}{k}={v}" for k, v in tags])
+    if not values_of("model", filters):
+        raise UsageError(f"Each of these filters matches some rows, but no row matches them all: {filters}")
+    return filters
+
+
+def _stored_value(column: str, value: object, stored: list[Any]) -> object:
+    if value in stored:
+        return value
+    wanted = spell(value).casefold()
+    if column in _BY_PREFIX and wanted:
+        matches = [known for known in stored if known.casefold().startswith(wanted)]
+    else:
+        matches = [known for known in stored if spell(known).casefold() == wanted]
+    if len(matches) > 1:
+        raise UsageError(f"{column}={value} could be any of {', '.join(matches[:_MAX_SUGGESTIONS])}. Give it in full.")
+    if not matches:
+        raise _no_match(f"{column}={spell(value)}", [f"{column}={spell(known)}" for known in stored])
+    return matches[0]
+
+
+def _no_match(term: str, stored: list[str]) -> UsageError:
+    nearest = difflib.get_close_matches(term, stored, _MAX_SUGGESTIONS, cutoff=0)
+    return UsageError(f"No row has {term}." + (f" The nearest in the store: {', '.join(nearest)}." if nearest else ""))
