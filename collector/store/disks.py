@@ -3,6 +3,7 @@
 import contextlib
 import os
 import uuid
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,9 @@ import pyarrow as pa
 from pyarrow import fs
 
 TEMPORARY_SUFFIX = ".trtscope-tmp"
+
+# Each needs another compaction to start and end within one write.
+_WRITE_ATTEMPTS = 20
 
 
 @dataclass(frozen=True, order=True)
@@ -39,6 +43,9 @@ class Disk(Protocol):
     def delete(self, path: str) -> None:
         """Delete a file, unless somebody else just has."""
 
+    def taking_turns(self, folder: str) -> contextlib.AbstractContextManager[None]:
+        """Wait for others who asked the same, where this disk can. It saves work; nothing may rely on it."""
+
 
 def temporary_name() -> str:
     return f".{uuid.uuid4().hex}{TEMPORARY_SUFFIX}"
@@ -64,19 +71,39 @@ class LocalDisk:
     def publish(self, path: str, content: pa.Buffer | bytes) -> None:
         folder = Path(path).parent
         _make_folder(folder)
-        temporary = folder / temporary_name()
-        try:
-            with temporary.open("xb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            temporary.replace(path)
-        finally:
-            temporary.unlink(missing_ok=True)
+        for attempts_left in reversed(range(_WRITE_ATTEMPTS)):
+            try:
+                _write_and_rename(folder / temporary_name(), path, content)
+                break
+            except FileNotFoundError:  # A compaction took our temporary file for a dead writer's.
+                if not attempts_left:
+                    raise
         _sync_folder(folder)
 
     def delete(self, path: str) -> None:
         Path(path).unlink(missing_ok=True)
+
+    @contextlib.contextmanager
+    def taking_turns(self, folder: str) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            with contextlib.suppress(OSError, ImportError):  # NFS and Windows cannot lock a folder.
+                import fcntl
+
+                descriptor = os.open(folder, os.O_RDONLY)
+                stack.callback(os.close, descriptor)
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+
+
+def _write_and_rename(temporary: Path, path: str, content: pa.Buffer | bytes) -> None:
+    try:
+        with temporary.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
 
 
 def _leads_back(link: Path) -> bool:
@@ -106,6 +133,7 @@ class S3Disk:
             endpoint_override=os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL") or None,
             connect_timeout=10,
             request_timeout=60,
+            allow_delayed_open=True,  # A small file is then one request, and a kill leaves no unfinished upload.
         )
 
     def entries(self, folder: str) -> Entries:
@@ -127,3 +155,6 @@ class S3Disk:
     def delete(self, path: str) -> None:
         with contextlib.suppress(FileNotFoundError):
             self.filesystem.delete_file(path)
+
+    def taking_turns(self, folder: str) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()

@@ -23,7 +23,10 @@ def open_writer(sink: pa.NativeFile | str) -> pq.ParquetWriter:
     return pq.ParquetWriter(
         sink,
         ARROW_SCHEMA,
+        # Timings repeat within a row, not across rows: zstd finds that, while a dictionary only grows.
+        use_dictionary=False,
         compression="zstd",
+        compression_level=12,
         write_page_checksum=True,
         # The footer is most of a small file. Arrow's copy of the schema, and statistics on every column, double it.
         store_schema=False,
