@@ -16,7 +16,7 @@ from collector.store.schema import Row
 from collector.store.store import MAX_ATTEMPTS, Store, open_store
 from collector.store.tables import ARROW_SCHEMA, LIST_COLUMNS, to_rows
 from dashboard.errors import UsageError
-from dashboard.queries import frames, selectors
+from dashboard.queries import frames, selection
 from dashboard.queries.contents import Contents
 from dashboard.queries.files import LIGHT_SCHEMA, SkippedFile, UnusableFileError
 from dashboard.queries.filters import EVERYTHING, FILTER_COLUMNS, Filters
@@ -110,7 +110,7 @@ class Reader:
 
     def select(self, text: str) -> Filters:
         """The filters for a run id, or for text like `device=NAME tag.KEY=VALUE`. Some row passes them."""
-        return selectors.resolve(text, self.values)
+        return selection.resolve(text, self.values)
 
     def latest(self, filters: Filters = EVERYTHING) -> pd.DataFrame:
         """Of the rows that pass, the newest of each series, failures too: `series_id` and all but the list columns."""

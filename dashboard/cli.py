@@ -1,0 +1,65 @@
+"""The `trt-dashboard` command line."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from collector import __version__
+from collector.store.errors import StoreError
+from dashboard.commands.options import Example, Results, chosen_store, tell
+from dashboard.commands.serve import AllowedHosts, Host, Port, serve
+from dashboard.errors import UsageError
+
+_OLDEST_PYTHON = (3, 11)
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+for command in (serve,):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"trt-dashboard {__version__}")
+        raise typer.Exit
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context,
+    results: Results = None,
+    example: Example = False,
+    host: Host = None,
+    port: Port = None,
+    allow_host: AllowedHosts = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Explore and explain the measurements in a store. With no command, serve the dashboard.
+
+    \b
+    Examples:
+      trt-dashboard --example
+      trt-dashboard --example report
+      trt-dashboard --results s3://bucket/trtscope --port 8600
+    """
+    if sys.version_info < _OLDEST_PYTHON:
+        raise UsageError(
+            f"trt-dashboard needs Python 3.11 or newer, and this is {sys.version.split()[0]}. trt-collect works here: "
+            "copy the results folder to a machine with a newer Python, or share it, and run trt-dashboard there."
+        )
+    if context.invoked_subcommand is None:
+        serve(results, example, host, port, allow_host)
+    elif host or port is not None or allow_host:
+        raise UsageError("--host, --port and --allow-host go after `serve`, or with no command at all.")
+    else:
+        context.default_map = {context.invoked_subcommand: {"results": chosen_store(results, example)}}
+
+
+def main() -> None:
+    try:
+        app(prog_name="trt-dashboard")
+    except (UsageError, StoreError) as error:
+        tell(f"Error: {error}")
+        sys.exit(2)
