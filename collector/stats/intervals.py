@@ -8,12 +8,15 @@ from collections.abc import Sequence
 _T_95 = {1: 12.706, 2: 4.303, 3: 3.182, 4: 2.776, 5: 2.571, 6: 2.447, 7: 2.365, 9: 2.262, 14: 2.145, 29: 2.045}
 
 
+def t_95(freedom: int) -> float:
+    return _T_95[max(known for known in _T_95 if known <= freedom)]
+
+
 def t_interval(per_process: Sequence[float], estimate: float) -> tuple[float, float] | None:
     """The 95% t-interval over one figure from each process, stretched if need be to hold the pooled `estimate`."""
     count = len(per_process)
     if count < 2:
         return None
-    t = _T_95[max(freedom for freedom in _T_95 if freedom < count)]
     mean = statistics.fmean(per_process)
-    margin = t * statistics.stdev(per_process) / math.sqrt(count)
+    margin = t_95(count - 1) * statistics.stdev(per_process) / math.sqrt(count)
     return max(min(mean - margin, estimate), 0.0), max(mean + margin, estimate)
