@@ -1,0 +1,117 @@
+"""`trt-collect import`."""
+
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+from collector.errors import UsageError
+
+if TYPE_CHECKING:
+    from collector.store.schema import Row
+
+T = TypeVar("T")
+
+# Rows with raw timings are large, and each file is encoded in memory.
+_ROWS_IN_A_FILE = 500
+
+
+def _option(metavar: str, meaning: str) -> Any:
+    return typer.Option(metavar=metavar, help=meaning)
+
+
+def import_logs(
+    files: Annotated[
+        list[str],
+        typer.Argument(metavar="FILE...", help="Logs, their exported JSON, folders, or - for standard input."),
+    ],
+    name: Annotated[str | None, _option("TEXT", "The model's name. Default: its file's name in the log.")] = None,
+    device: Annotated[str | None, _option("TEXT", "The GPU or board, for logs that name none or all the same.")] = None,
+    precision: Annotated[str | None, _option("P", "The engine's precision, where the log does not prove it.")] = None,
+    batch: Annotated[str | None, _option("N", "The batch size, where the log does not prove it.")] = None,
+    timezone: Annotated[
+        str | None, _option("ZONE", "The logs' zone: Europe/Berlin, UTC, +08:00. Default: local.")
+    ] = None,
+    host_name: Annotated[str | None, _option("TEXT", "The host that ran trtexec. Default: none.")] = None,
+    track: Annotated[str, _option("LABEL", "Which history the rows join.")] = "main",
+    tag: Annotated[list[str] | None, _option("KEY=VALUE", "A label for every row. Repeatable.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the rows, and store nothing.")] = False,
+    results: Annotated[
+        str | None, _option("PATH_OR_S3_URL", "The store. Default: TRTSCOPE_RESULTS, else ./results/runs.")
+    ] = None,
+) -> None:
+    """Add trtexec's results to the store.
+
+    It reads console logs of TensorRT 7 to 11, and the JSON of --exportTimes, --exportProfile and --exportLayerInfo.
+    A run that is in the store already is not added again.
+
+    \b
+    Examples:
+      trt-collect import logs/ --timezone UTC
+      trtexec --onnx=model.onnx 2>&1 | trt-collect import -
+    """
+    from collector.findings.wording import printable
+    from collector.importers.rows import Labels
+    from collector.importers.trtexec import read_trtexec
+    from collector.importers.zones import parse_zone
+    from collector.store.kept import append_or_keep, send_kept
+    from collector.store.store import open_store
+    from collector.suite import values
+
+    def say(message: str) -> None:
+        print(printable(message), file=sys.stderr)
+
+    labels = Labels(
+        name=_read("--name", values.parse_label, name),
+        device=_read("--device", values.parse_label, device),
+        precision=_read("--precision", values.parse_precision, precision),
+        batch=_read("--batch", values.whole_number(1, values.MAX_DIMENSION), batch),
+        zone=_read("--timezone", parse_zone, timezone),
+        host=_read("--host-name", values.parse_label, host_name),
+        track=_read("--track", values.parse_label, track) or "main",
+        tags=_read("--tag", values.parse_tags, tag) or {},
+    )
+    store = open_store(results)
+    say(f"Store: {store}")
+    imported = read_trtexec(files, labels)
+    for message in imported.notes + imported.problems:
+        say(message)
+    if imported.rows and not dry_run:
+        store.check_writable()
+        send_kept(store)
+    stored = set(store.read(["id"])["id"].to_pylist()) if imported.rows else set()
+    rows = [row for row in imported.rows if row.id not in stored]
+    for start in range(0, 0 if dry_run else len(rows), _ROWS_IN_A_FILE):
+        if warning := append_or_keep(store, rows[start : start + _ROWS_IN_A_FILE]):
+            say(warning)
+    for row in rows:
+        print(printable(_describe(row)))
+    print(f"{'Would import' if dry_run else 'Imported'} {_runs(len(rows))}.")
+    if repeats := len(imported.rows) - len(rows):
+        print(f"Already in the store, and left unchanged: {_runs(repeats)}.")
+    if imported.problems:
+        raise typer.Exit(1)
+
+
+def _read(flag: str, parse: Callable[[Any], T], given: object) -> T | None:
+    try:
+        return None if given is None else parse(given)
+    except UsageError as error:
+        raise UsageError(f"{flag}: {error}") from None
+
+
+def _describe(row: "Row") -> str:
+    from collector.findings.wording import ms
+
+    precision = "precision unknown" if row.precision == "unknown" else row.precision
+    case = f"{row.model}, {precision}, batch {row.batch_size or 'unknown'}, on {row.device or 'an unknown device'}"
+    medians = (("latency", row.latency_p50_ms), ("compute", row.compute_p50_ms))
+    figures = [f"{metric} {ms(value)}" for metric, value in medians if value is not None]
+    if row.items_per_s:
+        figures.append(f"{row.items_per_s:,.1f} items/s")
+    return f"{row.measured_at:%Y-%m-%d %H:%M} UTC  {row.status:<6}  {case}: {row.error or ', '.join(figures)}"
+
+
+def _runs(count: int) -> str:
+    return f"{count:,} run{'' if count == 1 else 's'}"

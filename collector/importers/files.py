@@ -1,0 +1,95 @@
+"""Files, folders and standard input, read as runs and exports."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+from pathlib import Path
+
+import msgspec
+
+from collector.errors import UsageError
+from collector.importers.exports import EXPORT_FLAGS, Export, export_kind, read_export
+from collector.importers.run import Run
+from collector.importers.splitting import read_runs
+
+MAX_FILE_BYTES = 256 * 2**20
+STDIN = Path("-")
+
+_SIGNS_OF_A_LOG = ("&&&& ", "GPU Compute", "=== Model Options ===")
+
+
+class NotImportedError(Exception):
+    """One file cannot be used. The others still are."""
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    path: Path
+    saved_at: datetime
+    runs: list[Run] = field(default_factory=list)
+    export: Export | None = None
+
+
+def shown_path(path: Path) -> str:
+    return "standard input" if path == STDIN else os.fsencode(path).decode(errors="replace")
+
+
+def list_files(targets: Sequence[str]) -> list[Path]:
+    """Each file once. A folder gives every file in and below it, but for hidden ones."""
+    files: dict[str, Path] = {}
+    for target in targets:
+        if target == "-" and (sys.stdin is None or sys.stdin.isatty()):
+            raise UsageError("Nothing is piped in. Try: trtexec --onnx=model.onnx 2>&1 | trt-collect import -")
+        if target != "-" and not os.path.exists(target):  # noqa: PTH110 - never raises
+            raise UsageError(f"There is no file or folder {target!r}. Check the path.")
+        for path in _below(target) if target != "-" and Path(target).is_dir() else [Path(target)]:
+            files.setdefault(os.path.realpath(path), path)
+    if not files:
+        raise UsageError(f"There are no files in {', '.join(targets)}. Give trtexec logs, or a folder that has some.")
+    return list(files.values())
+
+
+def read_source(path: Path) -> Source:
+    text, saved_at = _read_text(path)
+    if kind := export_kind(text):
+        try:
+            return Source(path, saved_at, export=read_export(kind, text))
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise NotImportedError(
+                f"It looks like an {EXPORT_FLAGS[kind]} file, but is damaged ({error}). Export it again."
+            ) from None
+    runs = list(read_runs(text)) if any(sign in text for sign in _SIGNS_OF_A_LOG) else []
+    if not runs:
+        raise NotImportedError(
+            "It is not trtexec output. Give its console log, or an excerpt that has the GPU Compute figures."
+            if text.strip()
+            else "It is empty."
+        )
+    return Source(path, saved_at, runs)
+
+
+def _below(folder: str) -> Iterator[Path]:
+    closed: list[OSError] = []
+    for parent, folders, names in os.walk(folder, onerror=closed.append):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        paths = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+        yield from filter(os.path.isfile, paths)
+    yield from (Path(error.filename) for error in closed)  # Reading it fails too, and so it gets its message.
+
+
+def _read_text(path: Path) -> tuple[str, datetime]:
+    try:
+        with sys.stdin.buffer if path == STDIN else path.open("rb") as file:
+            too_large = path != STDIN and path.stat().st_size > MAX_FILE_BYTES
+            data = b"" if too_large else file.read(MAX_FILE_BYTES + 1)
+        saved_s = None if path == STDIN else path.stat().st_mtime
+    except OSError as error:
+        raise NotImportedError(f"It cannot be read: {error.strerror}.") from None
+    if too_large or len(data) > MAX_FILE_BYTES:
+        raise NotImportedError("It is larger than 256 MB. Split it, or drop its verbose lines: grep -vF '[V]'")
+    saved_at = datetime.now(timezone.utc) if saved_s is None else datetime.fromtimestamp(saved_s, timezone.utc)
+    # PowerShell's `>` writes UTF-16, and a log may hold any bytes that other programs printed.
+    return data.decode(json.detect_encoding(data), errors="replace"), saved_at
