@@ -3,7 +3,6 @@
 import hashlib
 import os
 import shutil
-import time
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -82,15 +81,15 @@ class Cache:
                 (folder / _MANIFEST).write_bytes(msgspec.json.encode(_checksums(folder)))
         return folder
 
-    def trim(self, keep_newer_than_s: float = 0) -> None:
-        """Delete the entries used longest ago until the rest fit the limit, sparing those in recent use."""
+    def trim(self) -> None:
+        """Delete the entries used longest ago until the rest fit the limit."""
         try:
             entries = sorted((f.stat().st_mtime, _size(f), f) for f in self.root.glob("*-*") if f.is_dir())
         except FileNotFoundError:  # Another collector is trimming.
             return
         excess = sum(size for _, size, _ in entries) - self.limit_bytes
-        for used_at, size, folder in entries:
-            if excess <= 0 or used_at > time.time() - keep_newer_than_s:
+        for _, size, folder in entries:
+            if excess <= 0:
                 return
             try:
                 with self._lock(folder.name).acquire(blocking=False):

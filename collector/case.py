@@ -62,3 +62,7 @@ class Case(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def is_saved_engine(self) -> bool:
         return self.model.lower().endswith(ENGINE_SUFFIXES)
+
+    @property
+    def is_builtin(self) -> bool:
+        return self.model.startswith(BUILTIN_PREFIX)

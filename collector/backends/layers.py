@@ -19,7 +19,7 @@ _TYPE_WORDS = {
     "fp16": re.compile(r"fp16|half|float16"),
     "fp32": re.compile(r"fp32|float(?!\d)|float32"),
 }
-_REFORMAT_KINDS = ("reformat", "noop", "cast")
+_REFORMAT_KINDS = ("reformat", "noop", "cast", "quantizelinear", "dequantizelinear", "reorderinput", "reorderoutput")
 # Generated kernels are named after the operations that they fuse: these only move or convert data.
 _REFORMAT_NAME = re.compile(r"Reformatting CopyNode|__myl_(?:Cast?|Tran?|Resh?|Move?)+_")
 _MATRIX_KIND = re.compile(r"conv|correlation|gemm|matmul|matrixmultiply|fullyconnected", re.IGNORECASE)

@@ -9,6 +9,7 @@ from collector.stats.percentiles import TIMINGS_NEEDED, median, rank_interval
 MIN_SAMPLING_S = 1.0  # NVML averages power over a second.
 MAX_SAMPLING_S = 10.0
 QUICK_SAMPLING_S = 0.5
+MAX_TIMINGS = 1_000_000  # A process stops here even under --duration, since every timing is kept.
 MEDIAN_PRECISION = 0.005  # A quarter of the smallest difference that we call faster or slower.
 
 WARM_UP_BLOCK_S = 0.05
@@ -40,6 +41,8 @@ class StoppingRule(msgspec.Struct, frozen=True):
         return cls(MIN_SAMPLING_S, MAX_SAMPLING_S, -(-TIMINGS_NEEDED[99] // processes))
 
     def reason_to_stop(self, elapsed_s: float, timings_ms: Sequence[float]) -> str | None:
+        if len(timings_ms) >= MAX_TIMINGS:
+            return "count_cap"
         if elapsed_s < self.min_s or not timings_ms:
             return None
         if self.fixed_reason:

@@ -102,7 +102,7 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
     # Timings
     timing_count: Annotated[Count, _is("How many requests were timed.")] = None
     process_count: Annotated[Count, _is("How many fresh processes they came from.")] = None
-    stop_reason: Annotated[Text, _is("What ended warm sampling: `converged`, `time_cap`, `duration`, `quick`.")] = None
+    stop_reason: Annotated[Text, _is("`converged`, `time_cap`, `count_cap`, `duration` or `quick`.")] = None
     sampling_s: Annotated[Number, _is("Time spent sampling, over all processes.")] = None
     latency_method: Annotated[Text, _is("`wall` for ours, `event_sum` for trtexec's.")] = None
     wait_method: Annotated[Text, _is("How the host waited: `spin`, `block`, or `call` on the CPU backend.")] = None

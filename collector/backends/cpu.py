@@ -1,0 +1,167 @@
+"""ONNX Runtime on the CPU. Its engine is the graph after ONNX Runtime's optimizations, saved for this processor."""
+
+import contextlib
+import platform
+import re
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import onnxruntime
+
+from collector.backends.interface import (
+    Arrays,
+    BuildRequest,
+    EngineDescription,
+    Footprint,
+    LoadRequest,
+    Platform,
+    Stopwatch,
+    Timing,
+)
+from collector.backends.layers import read_layers
+from collector.errors import CaseFailedError, UnsupportedError
+from collector.models.tensors import cast_input
+from collector.shape_text import format_shape
+from collector.stats.percentiles import median
+from collector.store.schema import IoTensor, Layer
+
+_DTYPES = {"float": "fp32", "float16": "fp16", "bfloat16": "bf16", "double": "fp64"}
+_FATAL_ONLY = 4
+
+
+class CpuBackend:
+    def platform(self) -> Platform:
+        return Platform(backend="cpu", version=onnxruntime.__version__, device=_processor_name())
+
+    def build(self, request: BuildRequest, target: Path) -> None:
+        options = _options()
+        options.optimized_model_filepath = str(target)
+        options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
+        _session(request.onnx_path, options)
+
+    def describe(self, request: LoadRequest) -> EngineDescription:
+        raise UnsupportedError("A saved TensorRT engine cannot run on the CPU. Give its ONNX file instead.")
+
+    @contextlib.contextmanager
+    def load(self, request: LoadRequest, inputs: Arrays, stopwatch: Stopwatch) -> Iterator["CpuRunner"]:
+        with stopwatch.stage("deserialize_ms"):
+            session = _session(request.engine_path, _options(optimized=True))
+        yield CpuRunner(session, request.engine_path, inputs)
+
+
+class CpuRunner:
+    def __init__(self, session: Any, path: str, inputs: Arrays) -> None:
+        self._session, self._path = session, path
+        self._feed = {
+            tensor.name: cast_input(tensor.name, inputs[tensor.name], _dtype(tensor.type))
+            for tensor in session.get_inputs()
+        }
+        self._outputs: list[Any] = []
+
+    def request(self) -> Timing:
+        run, feed = self._session.run, self._feed
+        try:
+            start = time.perf_counter()
+            outputs = run(None, feed)
+            elapsed_ms = (time.perf_counter() - start) * 1000
+        except Exception as error:  # ONNX Runtime's exceptions share no base class.
+            raise _explained(error, "run") from error
+        self._outputs = outputs
+        return Timing(elapsed_ms, elapsed_ms)
+
+    def outputs(self) -> Arrays:
+        named = zip(self._session.get_outputs(), self._outputs, strict=True)
+        return {tensor.name: value for tensor, value in named if isinstance(value, np.ndarray)}
+
+    def clear_outputs(self) -> None:
+        self._outputs = []
+
+    def use_graph(self, wanted: bool) -> str | None:
+        return "The CPU has no CUDA graphs." if wanted else None
+
+    def queued_ms(self, count: int) -> float:
+        return sum(self.request().latency_ms for _ in range(count)) / count
+
+    def copy_times_ms(self) -> None:
+        return None
+
+    def profile_layers(self, runs: int) -> list[Layer]:
+        """The profile has the types that each kernel was given, which shows an FP16 model that ran in FP32."""
+        with tempfile.TemporaryDirectory() as folder:
+            options = _options(optimized=True)
+            options.enable_profiling, options.profile_file_prefix = True, f"{folder}/profile"
+            session = _session(self._path, options)
+            for _ in range(runs):
+                session.run(None, self._feed)
+            events = msgspec.json.decode(Path(session.end_profiling()).read_bytes())
+        entries, times_ms = {}, defaultdict(list)
+        for event in events:
+            if event["cat"] == "Node" and event["name"].endswith("_kernel_time"):
+                name, details = event["name"].removesuffix("_kernel_time"), event["args"]
+                types = [{"Datatype": dtype} for tensor in details.get("input_type_shape", ()) for dtype in tensor]
+                entries[name] = {"Name": name, "LayerType": details.get("op_name"), "Inputs": types}
+                times_ms[name].append(event["dur"] / 1000)
+        return read_layers(list(entries.values()), {name: median(times) for name, times in times_ms.items()})
+
+    def footprint(self) -> Footprint:
+        sides = (
+            ("input", self._session.get_inputs(), self._feed),
+            ("output", self._session.get_outputs(), self.outputs()),
+        )
+        tensors = [
+            IoTensor(
+                name=tensor.name,
+                direction=direction,
+                dtype=_dtype(tensor.type),
+                shape=format_shape(arrays[tensor.name].shape),
+                size_bytes=arrays[tensor.name].nbytes,
+            )
+            for direction, described, arrays in sides
+            for tensor in described
+            if tensor.name in arrays
+        ]
+        return Footprint(io_tensors=tensors)
+
+    def runtime_cache(self) -> bytes:
+        raise UnsupportedError("Only TensorRT-RTX has a runtime cache.")
+
+
+def _options(optimized: bool = False) -> Any:
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = _FATAL_ONLY
+    if optimized:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return options
+
+
+def _session(path: str, options: Any) -> Any:
+    try:
+        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    except Exception as error:
+        raise _explained(error, "load") from error
+
+
+def _explained(error: Exception, action: str) -> Exception:
+    cause = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : (Load model from .* failed:)?", "", str(error)).strip()
+    if "NOT_IMPLEMENTED" in str(error):
+        return UnsupportedError(f"ONNX Runtime has no CPU kernel for this model in this precision: {cause}")
+    return CaseFailedError(f"ONNX Runtime could not {action} the model: {cause}")
+
+
+def _dtype(described: str) -> str:
+    name = described.removeprefix("tensor(").removesuffix(")")
+    return _DTYPES.get(name, name)
+
+
+def _processor_name() -> str:
+    with contextlib.suppress(OSError):
+        if found := re.search(r"^model name\s*:\s*(\S.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE):
+            return " ".join(found[1].split())
+    return f"{platform.machine()} CPU"

@@ -1,0 +1,132 @@
+"""What every backend offers to a worker, and the plain data that passes between them."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import msgspec
+
+from collector.case import Backend as BackendName
+from collector.case import ShapeProfile
+from collector.shape_text import Shapes
+from collector.store.schema import IoTensor, Layer
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+Arrays = Mapping[str, "NDArray[Any]"]
+
+
+class Platform(msgspec.Struct, frozen=True, kw_only=True):
+    """A backend on a device. An engine is only good for the platform that built it."""
+
+    backend: BackendName
+    version: str
+    device: str | None = None
+    gpu_uuid: str | None = None
+    compute_capability: str | None = None
+    cuda_version: str | None = None
+    no_gpu: str | None = None  # why TensorRT has no GPU to run on
+
+
+class BuildRequest(msgspec.Struct, frozen=True, kw_only=True):
+    onnx_path: str
+    profile: ShapeProfile
+    shape_values: dict[str, tuple[int, ...]] = {}  # of each input that may be a shape tensor
+    tf32: bool = True
+    workspace_mib: int | None = None
+    optimization_level: int | None = None
+    plugins: tuple[str, ...] = ()
+    compute_capability: str | None = None
+    timing_cache_path: str | None = None
+
+
+class LoadRequest(msgspec.Struct, frozen=True, kw_only=True):
+    engine_path: str
+    plugins: tuple[str, ...] = ()
+    runtime_cache: bool = False
+    runtime_cache_path: str | None = None  # None until a first process has filled the cache
+
+
+class EngineInput(msgspec.Struct, frozen=True):
+    name: str
+    dtype: str
+    dims: tuple[int | None, ...]
+    opt_values: tuple[int, ...] | None = None  # only a shape tensor has these
+
+
+class EngineDescription(msgspec.Struct, frozen=True):
+    """What a saved engine says of itself."""
+
+    inputs: tuple[EngineInput, ...]
+    opt_shapes: Shapes
+    precision: str
+
+
+class Footprint(msgspec.Struct, frozen=True, kw_only=True):
+    io_tensors: list[IoTensor]
+    context_memory_bytes: int | None = None
+    gpu_memory_bytes: int | None = None
+
+
+class Timing(NamedTuple):
+    latency_ms: float
+    compute_ms: float
+    enqueue_ms: float | None = None
+
+
+class Stopwatch:
+    """Times the stages of a start, under their columns' names."""
+
+    def __init__(self) -> None:
+        self.stages_ms: dict[str, float] = {}
+
+    @contextlib.contextmanager
+    def stage(self, column: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.stages_ms[column] = (time.perf_counter() - start) * 1000
+
+
+class Runner(Protocol):
+    """A loaded engine with its inputs in place. It starts with plain launches."""
+
+    def request(self) -> Timing:
+        """One request, alone: copy in, infer, copy out, wait."""
+
+    def outputs(self) -> Arrays:
+        """Copies of the last request's outputs."""
+
+    def clear_outputs(self) -> None:
+        """Wipe the outputs, so that an execution that writes nothing cannot pass for the one before."""
+
+    def use_graph(self, wanted: bool) -> str | None:
+        """Switch between replaying a CUDA graph and plain launches. Returns the reason if there can be no graph."""
+
+    def queued_ms(self, count: int) -> float:
+        """The time for each of `count` inferences that are queued back to back, without copies."""
+
+    def copy_times_ms(self) -> tuple[float, float] | None:
+        """The times to copy the inputs in and the outputs out once, if there are copies."""
+
+    def profile_layers(self, runs: int) -> list[Layer]:
+        """The layers with their median times. Nothing may be timed after this."""
+
+    def footprint(self) -> Footprint: ...
+
+    def runtime_cache(self) -> bytes:
+        """The kernels that were compiled while loading."""
+
+
+class Backend(Protocol):
+    def platform(self) -> Platform: ...
+
+    def build(self, request: BuildRequest, target: Path) -> str | None:
+        """Write an engine to `target`. Returns the state of the timing cache, if one was used."""
+
+    def describe(self, request: LoadRequest) -> EngineDescription: ...
+
+    def load(self, request: LoadRequest, inputs: Arrays, stopwatch: Stopwatch) -> contextlib.AbstractContextManager[Runner]:
+        """Get ready to run, without running anything."""

@@ -1,0 +1,123 @@
+"""TensorRT as a library: its log, its plugins, and all that differs between mainline and TensorRT-RTX."""
+
+import contextlib
+import ctypes
+import re
+from collections.abc import Iterator, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from collector.backends.interface import BuildRequest, LoadRequest
+from collector.errors import CaseFailedError
+
+_MESSAGES_SHOWN = 3
+_MESSAGE_LENGTH = 400
+# Where in NVIDIA's source it failed, which tells a user nothing.
+_NOISE = re.compile(r"\s*\(?\s*In \w+ at \S+:\d+\)?|^\S*\w+::\w+: |Error Code \d+: ")
+
+
+class Library:
+    """Most failures are a None or a False, with the reason in the log."""
+
+    module: str
+
+    def __init__(self) -> None:
+        trt = self.trt = import_module(self.module)
+        errors: list[str] = []
+
+        def log(_: object, severity: Any, message: str) -> None:
+            if severity in (trt.ILogger.Severity.INTERNAL_ERROR, trt.ILogger.Severity.ERROR):
+                errors.append(message)
+
+        self._errors = errors
+        self.logger = type("Logger", (trt.ILogger,), {"log": log})()
+        trt.init_libnvinfer_plugins(self.logger, "")
+
+    def take_errors(self) -> str:
+        """The first errors since the last call: later ones are their consequences."""
+        messages = dict.fromkeys(" ".join(_NOISE.sub("", text).split())[:_MESSAGE_LENGTH] for text in self._errors)
+        self._errors.clear()
+        return " ".join(list(messages)[:_MESSAGES_SHOWN]) or "It gave no reason."
+
+    def failure(self, action: str) -> CaseFailedError:
+        return CaseFailedError(f"TensorRT could not {action}: {self.take_errors()}")
+
+    def load_plugins(self, paths: Sequence[str]) -> None:
+        """Older plugins register themselves when loaded; newer ones wait to be asked by the registry."""
+        trt = self.trt
+        for path in paths:
+            absolute = str(Path(path).absolute())
+            try:
+                library = ctypes.CDLL(absolute, ctypes.RTLD_GLOBAL)
+            except OSError as error:
+                raise CaseFailedError(f"Cannot load a plugin: {error}. Build it for this TensorRT.") from error
+            if hasattr(library, "getCreators") or hasattr(library, "getPluginCreators"):
+                trt.get_plugin_registry().load_library(absolute)
+
+    def tuned(self, config: Any, request: BuildRequest) -> contextlib.AbstractContextManager[str | None]:
+        """Surround a build with this library's own settings. Gives the state of the timing cache."""
+        raise NotImplementedError
+
+    def create_context(self, engine: Any, request: LoadRequest) -> Any:
+        raise NotImplementedError
+
+    def runtime_cache(self) -> bytes:
+        raise NotImplementedError
+
+
+class Mainline(Library):
+    module = "tensorrt"
+
+    @contextlib.contextmanager
+    def tuned(self, config: Any, request: BuildRequest) -> Iterator[str | None]:
+        if request.timing_cache_path is None:
+            yield None
+            return
+        path = Path(request.timing_cache_path)
+        cache = config.create_timing_cache(path.read_bytes()) if path.exists() else None
+        reused = cache is not None and config.set_timing_cache(cache, ignore_mismatch=False)
+        if not reused:  # missing or damaged
+            cache = config.create_timing_cache(b"")
+            config.set_timing_cache(cache, ignore_mismatch=False)
+            self.take_errors()
+        yield "reused" if reused else "empty"
+        partial = path.with_suffix(".part")
+        partial.write_bytes(config.get_timing_cache().serialize())
+        partial.replace(path)
+
+    def create_context(self, engine: Any, request: LoadRequest) -> Any:
+        return engine.create_execution_context()
+
+
+class Rtx(Library):
+    """It builds without a GPU, and compiles kernels when a context is made. A timing cache would do nothing."""
+
+    module = "tensorrt_rtx"
+
+    @contextlib.contextmanager
+    def tuned(self, config: Any, request: BuildRequest) -> Iterator[None]:
+        trt = self.trt
+        if request.compute_capability == "7.5":  # By default an engine is for Ampere and later.
+            config.num_compute_capabilities = 1
+            config.set_compute_capability(trt.ComputeCapability.SM75, 0)
+        yield None
+
+    def create_context(self, engine: Any, request: LoadRequest) -> Any:
+        trt = self.trt
+        config = self._config = engine.create_runtime_config()
+        # By default, better kernels are compiled in the background and swapped in while we are timing.
+        config.dynamic_shapes_kernel_specialization_strategy = trt.DynamicShapesKernelSpecializationStrategy.EAGER
+        if request.runtime_cache:
+            self._cache = config.create_runtime_cache()
+            path = request.runtime_cache_path
+            if path is not None and not self._cache.deserialize(Path(path).read_bytes()):
+                raise self.failure(f"use the runtime cache {path} (delete it)")
+            config.set_runtime_cache(self._cache)
+        return engine.create_execution_context(config)
+
+    def runtime_cache(self) -> bytes:
+        return bytes(self._cache.serialize())
+
+
+LIBRARIES: dict[str, type[Library]] = {"tensorrt": Mainline, "tensorrt-rtx": Rtx}

@@ -1,0 +1,85 @@
+"""Engines in the cache: one for each model, platform and set of builder settings."""
+
+import time
+from pathlib import Path
+
+import msgspec
+
+from collector.backends.choice import open_backend
+from collector.backends.interface import BuildRequest
+from collector.cache import Cache, cache_key, content_hash
+from collector.case import ShapeProfile
+from collector.measure.plan import Plan
+from collector.measure.prepare import Prepared
+from collector.models.shapes import full_profile
+
+_KIND = "engine"
+_PLAN_FILE = "engine"
+_FACTS_FILE = "facts.json"
+
+
+class Engine(msgspec.Struct, frozen=True, kw_only=True):
+    path: str
+    hash: str
+    size_bytes: int
+    build_s: float | None = None
+    timing_cache: str | None = None
+    cached: bool | None = None  # None for a saved engine
+
+
+def get_engine(plan: Plan, prepared: Prepared, cache: Cache) -> Engine:
+    """A worker's call. It builds unless the cache has the engine, or another worker is building it."""
+    case, platform, subject, binding = plan.case, plan.platform, plan.subject, plan.binding
+    assert subject is not None and binding is not None
+    if prepared.converted is None:
+        return Engine(path=case.model, hash=subject.model.hash, size_bytes=Path(case.model).stat().st_size)
+
+    target = (platform.backend, platform.version, platform.device, platform.compute_capability)
+    settings = BuildRequest(
+        onnx_path="",
+        profile=full_profile(subject.model.inputs, case) or ShapeProfile(*[binding.shapes] * 3),
+        shape_values=prepared.shape_values,
+        tf32=case.tf32,
+        workspace_mib=case.workspace_mib,
+        optimization_level=case.optimization_level,
+        compute_capability=platform.compute_capability,
+    )
+    plugin_hashes = [content_hash(Path(plugin)) for plugin in case.plugins]
+    key = cache_key(_KIND, prepared.converted.key, target, settings, plugin_hashes)
+    request = msgspec.structs.replace(
+        settings,
+        onnx_path=prepared.converted.path,
+        plugins=case.plugins,
+        timing_cache_path=str(cache.root / f"{cache_key('timings', target)}.cache"),
+    )
+    built = False
+
+    def build(folder: Path) -> None:
+        nonlocal built
+        backend = open_backend(platform.backend, case.gpu)
+        start = time.perf_counter()
+        timing_cache = backend.build(request, folder / _PLAN_FILE)
+        build_s, built = time.perf_counter() - start, True
+        files = sorted(folder.iterdir())
+        engine = Engine(
+            path=_PLAN_FILE,
+            hash=content_hash(*files),
+            size_bytes=sum(file.stat().st_size for file in files),
+            build_s=round(build_s, 3),
+            timing_cache=timing_cache,
+        )
+        (folder / _FACTS_FILE).write_bytes(msgspec.json.encode(engine))
+
+    return msgspec.structs.replace(_read(cache.get(key, build)), cached=not built)
+
+
+def find_engine(engine_hash: str, cache: Cache) -> Engine | None:
+    for facts in cache.root.glob(f"{_KIND}-*/{_FACTS_FILE}"):
+        if engine_hash.encode() in facts.read_bytes() and (folder := cache.find(facts.parent.name)):
+            return _read(folder)
+    return None
+
+
+def _read(folder: Path) -> Engine:
+    engine = msgspec.json.decode((folder / _FACTS_FILE).read_bytes(), type=Engine)
+    return msgspec.structs.replace(engine, path=str(folder / engine.path))

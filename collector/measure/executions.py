@@ -1,0 +1,34 @@
+"""The outputs of the executions that are checked, gathered outside the timed loop."""
+
+import msgspec
+
+from collector.backends.interface import Arrays, Runner
+from collector.measure.output_check import OutputCheck, check_outputs
+
+EXECUTIONS_PER_MODE = 8
+
+
+class Executions:
+    """Only outputs that differ are kept: a healthy engine gives the same bytes every time."""
+
+    def __init__(self, first: Arrays) -> None:
+        self._distinct = [first]
+        self._count = 1
+
+    def collect(self, runner: Runner) -> None:
+        for _ in range(EXECUTIONS_PER_MODE):
+            runner.clear_outputs()
+            runner.request()
+            outputs = runner.outputs()
+            self._count += 1
+            if not any(_identical(outputs, seen) for seen in self._distinct):
+                self._distinct.append(outputs)
+
+    def check(self, reference: Arrays | None, precision: str, max_error: float | None) -> OutputCheck:
+        executions = self._distinct if len(self._distinct) > 1 else self._distinct * 2
+        check = check_outputs(executions, reference, precision, max_error)
+        return msgspec.structs.replace(check, output_executions=self._count)
+
+
+def _identical(a: Arrays, b: Arrays) -> bool:
+    return all(a[name].shape == b[name].shape and a[name].tobytes() == b[name].tobytes() for name in a)

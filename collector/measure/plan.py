@@ -1,0 +1,137 @@
+"""From cases as they were asked for to cases as they will run. Bad usage is found here, before any measuring."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+
+from collector.backends.choice import CPU_ADVICE, choose_backend
+from collector.backends.interface import Platform
+from collector.cache import Cache
+from collector.case import Backend, Case
+from collector.errors import UnsupportedError, UsageError, UserError
+from collector.measure.gpu_lock import gpu_lock
+from collector.measure.process import Budget, Worker
+from collector.measure.survey import Subject, find_platform, open_subject
+from collector.models.inputs import check_data_file
+from collector.models.shapes import Binding, bind_shapes
+from collector.shape_text import format_shapes
+
+_SURVEY_LIMIT_S = 300.0  # A short --timeout is meant for cases, not for reading a model.
+_LEAST_COMPUTE_CAPABILITY = {"bf16": 8.0, "fp8": 8.9}
+
+Notify = Callable[[str], None]
+
+
+class Plan(msgspec.Struct, frozen=True):
+    """A case that can be tried, or else the reason why not."""
+
+    case: Case
+    platform: Platform
+    subject: Subject | None = None
+    binding: Binding | None = None
+    failure: UserError | None = None
+
+    @property
+    def precision(self) -> str:
+        if self.case.is_saved_engine:
+            return self.subject.model.precision if self.subject else "unknown"
+        return self.case.precision
+
+
+def hold_device(platform: Platform, notify: Notify) -> contextlib.AbstractContextManager[object]:
+    return gpu_lock(platform.gpu_uuid or "cpu", lambda: notify(f"Waiting for another collector on {platform.device}."))
+
+
+class Planner:
+    def __init__(self, cache: Cache, notify: Notify, needs_gpu: bool = True) -> None:
+        self._cache, self._notify, self._needs_gpu = cache, notify, needs_gpu
+        self._platforms: dict[tuple[Backend, int], Platform] = {}
+        self._subjects: dict[object, Subject | UserError] = {}
+
+    def plan(self, cases: Sequence[Case]) -> list[Plan]:
+        """Cases that turn out to be the same work are planned once."""
+        plans: dict[bytes, Plan] = {}
+        for case in cases:
+            plan = self._plan(case)
+            bound = {"shapes": plan.binding.shapes, "batch": None} if plan.binding else {}
+            plans.setdefault(msgspec.json.encode(_with(plan.case, **bound), order="sorted"), plan)
+        return list(plans.values())
+
+    def _plan(self, case: Case) -> Plan:
+        platform = self._platform(case)
+        subject = self._subject(case, platform)
+        if isinstance(subject, UserError):
+            return Plan(_applicable(case, platform), platform, failure=subject)
+        model = subject.model
+        if not case.is_saved_engine and model.precision != "fp32":
+            case = _with(case, precision=model.precision, calibration=None, keep_fp32=())
+        case = _applicable(case, platform)
+        try:
+            binding = bind_shapes(model.inputs, case)
+            for file in filter(None, (case.inputs, case.calibration)):
+                check_data_file(model.inputs, file)
+        except UsageError as error:
+            raise UsageError(f"{case.model}: {error}") from None
+        except UserError as error:
+            return Plan(case, platform, subject, failure=error)
+        return Plan(case, platform, subject, binding, _impossible(case, platform, binding))
+
+    def _platform(self, case: Case) -> Platform:
+        place = (choose_backend(case.backend), case.gpu)
+        if place not in self._platforms:
+            with Worker(Budget(_SURVEY_LIMIT_S)) as worker:
+                try:
+                    self._platforms[place] = worker.call(find_platform, *place)
+                except UserError as error:
+                    raise UsageError(f"{error} `trt-collect doctor` says more.") from None
+        platform = self._platforms[place]
+        if platform.no_gpu and self._needs_gpu:
+            raise UsageError(f"{platform.no_gpu} {CPU_ADVICE}")
+        return platform
+
+    def _subject(self, case: Case, platform: Platform) -> Subject | UserError:
+        key = (case.model, platform, case.plugins) if case.is_saved_engine else case.model
+        if key not in self._subjects:
+            held = hold_device(platform, self._notify) if case.is_saved_engine else contextlib.nullcontext()
+            with held, Worker(Budget(max(case.timeout_s, _SURVEY_LIMIT_S))) as worker:
+                try:
+                    subject = self._subjects[key] = worker.call(open_subject, case, platform.backend, self._cache)
+                except UserError as error:
+                    self._subjects[key] = error
+                    return error
+            if not case.is_saved_engine and subject.model.precision != "fp32":
+                self._notify(f"{case.model} is {subject.model.precision} already, so it is taken as it is.")
+        return self._subjects[key]
+
+
+def _applicable(case: Case, platform: Platform) -> Case:
+    """The case without the settings that cannot affect it, which would otherwise split its history."""
+    if platform.backend == "cpu":
+        case = _with(case, workspace_mib=None, optimization_level=None, plugins=(), profile=None, gpu=0)
+    return _with(
+        case,
+        runtime_cache=case.runtime_cache and platform.backend == "tensorrt-rtx",
+        keep_fp32=() if case.precision == "fp32" else case.keep_fp32,
+        calibration=case.calibration if case.precision in ("int8", "fp8") else None,
+    )
+
+
+def _impossible(case: Case, platform: Platform, binding: Binding) -> UnsupportedError | None:
+    least = _LEAST_COMPUTE_CAPABILITY.get(case.precision)
+    if least and platform.compute_capability and float(platform.compute_capability) < least:
+        return UnsupportedError(
+            f"{case.precision} needs compute capability {least}, and {platform.device} has"
+            f" {platform.compute_capability}. Use fp16 or int8 there."
+        )
+    if case.is_saved_engine and binding.rebatched:
+        return UnsupportedError(
+            f"The engine has a fixed batch size, so it cannot take {format_shapes(binding.shapes)}."
+            " Time its ONNX file instead."
+        )
+    return None
+
+
+def _with(case: Case, **changes: Any) -> Case:
+    return msgspec.structs.replace(case, **changes)

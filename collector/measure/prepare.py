@@ -1,0 +1,67 @@
+"""Calls that a worker makes to get a case ready on the CPU: its converted model, inputs and reference."""
+
+import math
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from collector.cache import Cache, cache_key, content_hash
+from collector.case import Case
+from collector.errors import CaseFailedError
+from collector.measure.host import free_memory_bytes
+from collector.measure.survey import Subject, check_unchanged
+from collector.models.convert import Converted, convert_model
+from collector.models.inputs import make_inputs
+from collector.models.reference import Reference, reference_data
+from collector.models.shapes import Binding
+from collector.models.source import open_model
+from collector.models.tensors import load_arrays, numpy_dtype, save_arrays
+
+_MOST_SHAPE_VALUES = 64  # TensorRT's limit for a shape tensor
+_INPUTS_FILE = "inputs.npz"
+
+
+class Prepared(msgspec.Struct, frozen=True):
+    converted: Converted | None  # None for a saved engine
+    reference: Reference
+    shape_values: dict[str, tuple[int, ...]] = {}
+
+
+def prepare(case: Case, subject: Subject, binding: Binding, cache: Cache) -> Prepared:
+    check_unchanged(case, subject)
+    model = subject.model
+    needed = sum(math.prod(binding.shapes[each.name]) * numpy_dtype(each.dtype).itemsize for each in model.inputs)
+    if needed > (free := free_memory_bytes()):
+        raise CaseFailedError(f"The inputs need {needed:,} bytes, and the host has {free:,} free. Try a smaller batch.")
+    if case.is_saved_engine:
+        return Prepared(None, _engine_inputs(case, subject, binding, cache))
+    if case.is_builtin and not Path(model.path).exists():  # The cache was trimmed since the run began.
+        model = open_model(case.model, cache)
+    reference = reference_data(model, case, binding, cache)
+    converted = convert_model(model, case, binding, cache)
+
+    # An engine is built for the values of its shape tensors, and only TensorRT knows which inputs those are.
+    candidates = [
+        each.name
+        for each in model.inputs
+        if numpy_dtype(each.dtype).kind in "ib"
+        and each.dims == binding.shapes[each.name]
+        and math.prod(binding.shapes[each.name]) <= _MOST_SHAPE_VALUES
+    ]
+    inputs = load_arrays(Path(reference.inputs_path)) if candidates else {}
+    return Prepared(converted, reference, {name: tuple(map(int, inputs[name].flat)) for name in candidates})
+
+
+def _engine_inputs(case: Case, subject: Subject, binding: Binding, cache: Cache) -> Reference:
+    def make(folder: Path) -> None:
+        inputs = make_inputs(subject.model.inputs, binding, case.inputs)
+        if case.inputs is None:
+            for name, values in subject.shape_values.items():
+                inputs[name] = np.array(values, inputs[name].dtype).reshape(inputs[name].shape)
+        save_arrays(folder / _INPUTS_FILE, inputs)
+
+    data_hash = content_hash(Path(case.inputs)) if case.inputs else None
+    folder = cache.get(cache_key("inputs", subject.model.hash, binding.shapes, data_hash), make)
+    note = "A saved engine has no model to compare it with."
+    return Reference(inputs_path=str(folder / _INPUTS_FILE), outputs_path=None, note=note)

@@ -1,0 +1,54 @@
+"""Calls that a worker makes before anything is measured: what the platform is, and what a model takes."""
+
+from pathlib import Path
+
+import msgspec
+
+from collector.backends.choice import open_backend
+from collector.backends.interface import LoadRequest, Platform
+from collector.cache import Cache, content_hash
+from collector.case import Backend, Case
+from collector.errors import CaseFailedError
+from collector.models.source import Model, open_model
+from collector.models.tensors import InputSpec
+
+
+class Subject(msgspec.Struct, frozen=True):
+    """A model or a saved engine, as it was when the run began."""
+
+    model: Model
+    stamp: tuple[int, int] | None  # The file's size and time of change; built-in models have none.
+    shape_values: dict[str, tuple[int, ...]] = {}  # A saved engine's shape tensors, at its profile's optimum.
+
+
+def find_platform(backend: Backend, gpu: int) -> Platform:
+    return open_backend(backend, gpu).platform()
+
+
+def open_subject(case: Case, backend: Backend, cache: Cache) -> Subject:
+    stamp = file_stamp(case)
+    if not case.is_saved_engine:
+        return Subject(open_model(case.model, cache), stamp)
+    described = open_backend(backend, case.gpu).describe(LoadRequest(engine_path=case.model, plugins=case.plugins))
+    inputs = tuple(
+        InputSpec(name=each.name, dtype=each.dtype, dims=each.dims, default_shape=described.opt_shapes[each.name])
+        for each in described.inputs
+    )
+    model = Model(path=case.model, hash=content_hash(Path(case.model)), precision=described.precision, inputs=inputs)
+    return Subject(model, stamp, {each.name: each.opt_values for each in described.inputs if each.opt_values})
+
+
+def file_stamp(case: Case) -> tuple[int, int] | None:
+    if case.is_builtin:
+        return None
+    try:
+        status = Path(case.model).stat()
+    except OSError as error:
+        raise CaseFailedError(f"Cannot read {case.model}: {error.strerror}. Check the path.") from error
+    return status.st_size, status.st_mtime_ns
+
+
+def check_unchanged(case: Case, subject: Subject) -> None:
+    """Else one file's timings would be stored under another's hash."""
+    if file_stamp(case) != subject.stamp:
+        raise CaseFailedError(f"{case.model} changed during the run. Run again when it has been written.")

@@ -1,0 +1,66 @@
+"""The worker's side: run the calls that the supervisor sends, one after another, and answer each."""
+
+import ctypes
+import os
+import signal
+import sys
+import time
+import traceback
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
+
+from collector.errors import CaseFailedError, UserError
+
+_PR_SET_PDEATHSIG = 1
+_supervisor: "Connection[Any, Any] | None" = None
+
+
+class Answer(NamedTuple):
+    value: Any
+    error: UserError | None
+    seconds: float
+
+
+class Sampling(NamedTuple):
+    """Sent in the middle of a call, when warm sampling starts or ends."""
+
+    active: bool
+
+
+def announce_sampling(active: bool) -> None:
+    if _supervisor is not None:
+        _supervisor.send(Sampling(active))
+
+
+def serve(descriptor: int, supervisor_pid: int) -> None:
+    global _supervisor
+    _die_with(supervisor_pid)
+    _supervisor = Connection(descriptor)
+    while True:
+        function, arguments = _supervisor.recv()
+        start = time.monotonic()
+        value, error = None, None
+        try:
+            value = function(*arguments)
+        except UserError as known:
+            error = known
+        except MemoryError as shortage:
+            error = CaseFailedError(f"The host ran out of memory. Try a smaller batch. {shortage}".strip())
+        except Exception as unknown:
+            error = CaseFailedError(_described(unknown))
+        _supervisor.send(Answer(value, error, time.monotonic() - start))
+
+
+def _described(error: Exception) -> str:
+    if isinstance(error, OSError):
+        return f"{error}. Check the file, its permissions and the disk's free space."
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__} in {place.name}: {error}"
+
+
+def _die_with(supervisor_pid: int) -> None:
+    """The kernel kills us even while we hang in a driver call, and even if the supervisor got SIGKILL."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != supervisor_pid:
+        os._exit(1)
