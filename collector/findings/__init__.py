@@ -1,1 +1,7 @@
-"""Pure rules that explain measurements: rows in, findings out."""
+"""Pure rules: rows in, findings out."""
+
+from collector.findings.finding import Affected, Finding
+from collector.findings.ranking import explain
+from collector.findings.terminal import print_findings
+
+__all__ = ["Affected", "Finding", "explain", "print_findings"]

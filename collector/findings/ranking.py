@@ -1,0 +1,74 @@
+"""Run every rule, and gather what they see into ranked findings."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import get_args
+
+from collector.findings import batching, io_types, machine, outputs, overheads, precision, startup
+from collector.findings.command import command_with
+from collector.findings.finding import TITLES, Affected, Diagnosis, Finding, Observation, Severity
+from collector.findings.peers import Peers
+from collector.findings.wording import Labels, setting_label
+from collector.store.schema import Row
+
+_RULES = {
+    "warm": (
+        outputs.unrepeatable_output,
+        outputs.wrong_output,
+        machine.shared_gpu,
+        machine.throttled,
+        machine.unstable,
+        precision.no_precision_gain,
+        precision.precision_not_used,
+        overheads.launch_bound,
+        overheads.copy_bound,
+        batching.batch_scaling,
+        io_types.io_precision,
+    ),
+    "cold": (startup.cold_start,),
+    "idle": (startup.idle_penalty,),
+}
+
+
+def explain(rows: Sequence[Row]) -> list[Finding]:
+    """What each series' newest row shows, the most serious first. Cases with one cause are one finding."""
+    peers = Peers(rows)
+    groups: dict[tuple[str, Diagnosis], list[Observation]] = defaultdict(list)
+    for row in peers.rows:
+        for rule in _RULES.get(row.phase, ()):
+            if seen := rule(row, peers):
+                groups[seen.code, seen.diagnosis].append(seen)
+    labels = Labels(peers.rows)
+    return sorted((_finding(group, labels) for group in groups.values()), key=_rank)
+
+
+def _finding(group: list[Observation], labels: Labels) -> Finding:
+    # An invalid row leads only if no valid one shows the same.
+    group = sorted(group, key=lambda seen: (seen.row.status != "ok", -seen.size, seen.row.id))
+    worst, diagnosis = group[0], group[0].diagnosis
+    cases = tuple(_affected(seen, labels) for seen in group)
+    invalid = [setting_label(row) for row in worst.others if row.status == "invalid" and row.phase == worst.row.phase]
+    caveat = f"Timed, but failed the output check: {'; '.join(invalid)}." if invalid else None
+    return Finding(
+        code=worst.code,
+        severity=diagnosis.severity,
+        title=diagnosis.title or TITLES[worst.code],
+        message=f"{cases[0].label}: {worst.claim}",
+        evidence=tuple(line for line in (*worst.evidence, caveat) if line),
+        cause=diagnosis.cause,
+        next_step=diagnosis.next_step,
+        command=None if worst.flags is None else command_with(worst.row, worst.flags),
+        ids=tuple(dict.fromkeys(row.id for seen in group for row in (seen.row, *seen.others))),
+        cases=cases,
+    )
+
+
+def _affected(seen: Observation, labels: Labels) -> Affected:
+    row = seen.row
+    marks = ["invalid output"] if row.status == "invalid" and seen.diagnosis.severity != "problem" else []
+    return Affected(id=row.id, model=row.model, device=row.device, label=labels(row, *marks), summary=seen.summary)
+
+
+def _rank(finding: Finding) -> tuple[int, int, int, str]:
+    severity = get_args(Severity).index(finding.severity)
+    return severity, list(TITLES).index(finding.code), -len(finding.cases), finding.message

@@ -1,0 +1,103 @@
+"""`cold-start` and `idle-penalty`: requests that find the engine or the GPU not warmed up."""
+
+from collector.findings.finding import Diagnosis, Observation
+from collector.findings.peers import Peers, ratio_of
+from collector.findings.wording import figure, ms, times
+from collector.store.schema import STARTUP_STAGES, Row
+
+# Over warm latency. Either is enough to spoil a benchmark that times its first request.
+SLOW_FIRST_INFERENCE = 3.0
+SLOW_FIRST_RESULT = 50.0
+SETTLED_WITHIN = 1.25
+IDLE_PENALTY = 1.25
+MIN_IDLE_PENALTY_MS = 0.05  # Waking a CPU core costs this much.
+
+_STAGE_NAMES = ("import", "CUDA start", "read", "deserialize", "create context", "allocate", "first inference")
+_STAGES = dict(zip(STARTUP_STAGES, _STAGE_NAMES, strict=True))
+
+_ONCE = "Start-up is paid once in each process, and the engine is as fast as ever after it."
+_WARM_UP = "Load the engine once, run a few inferences before you serve or time it, and keep the process alive."
+
+_START_UP = Diagnosis(severity="note", cause=_ONCE, next_step=_WARM_UP)
+_COMPILING = Diagnosis(
+    severity="note",
+    cause=_ONCE + " The largest part is creating the context, where TensorRT-RTX compiles its kernels.",
+    next_step=_WARM_UP + " A runtime cache keeps the compiled kernels for the next process.",
+)
+_IDLE = Diagnosis(
+    next_step="If requests come this rarely, plan with the idle figure. Locked clocks (nvidia-smi -lgc, jetson_clocks), "
+    "a CPU governor set to performance, or a dummy request just ahead may narrow the gap."
+)
+
+
+def cold_start(row: Row, peers: Peers) -> Observation | None:
+    warm = peers.twin(row, phase="warm", idle_gap_s=None) or peers.twin(row, phase="warm")
+    first_ms, total_ms = row.first_inference_ms or row.latency_p50_ms, row.time_to_first_result_ms
+    if warm is None or not warm.latency_p50_ms or not first_ms:
+        return None
+    warm_ms = warm.latency_p50_ms
+    if first_ms < SLOW_FIRST_INFERENCE * warm_ms and (total_ms or 0) < SLOW_FIRST_RESULT * warm_ms:
+        return None
+    built = peers.twin(row, phase="after_build")
+    built = built if built and built.engine_hash == row.engine_hash else None
+    stages = {stage: value for stage in _STAGES if (value := getattr(row, stage))}
+    largest = max(stages, key=lambda stage: stages[stage], default=None)
+    compiling = row.backend == "tensorrt-rtx" and largest == "create_context_ms" and not row.runtime_cache
+    first = f"the first inference takes {ms(first_ms)}, {times(first_ms / warm_ms)} the warm {ms(warm_ms)}"
+    return Observation(
+        code="cold-start",
+        diagnosis=_COMPILING if compiling else _START_UP,
+        row=row,
+        others=(warm, built) if built else (warm,),
+        claim=f"in a new process {first}"
+        + (f", and its result comes {ms(total_ms)} after the start." if total_ms else "."),
+        summary=f"first result after {ms(total_ms or first_ms)}, warm {ms(warm_ms)}",
+        evidence=(
+            f"Stages in ms: {', '.join(f'{_STAGES[stage]} {figure(value)}' for stage, value in stages.items())}."
+            if len(stages) > 1
+            else None,
+            _after_build_line(built),
+            _settling_line(row, warm_ms),
+        ),
+        size=first_ms - warm_ms,
+        flags={"--runtime-cache": None} if compiling else None,
+    )
+
+
+def _after_build_line(built: Row | None) -> str | None:
+    first_ms = built and (built.first_inference_ms or built.latency_p50_ms)
+    if not built or not first_ms:
+        return None
+    total = f", first result after {ms(built.time_to_first_result_ms)}" if built.time_to_first_result_ms else ""
+    return f"In the process that had just built the engine: first inference {ms(first_ms)}{total}."
+
+
+def _settling_line(row: Row, warm_ms: float) -> str | None:
+    for number, latency_ms in enumerate(row.next_latencies_ms or (), start=2):
+        if latency_ms <= SETTLED_WITHIN * warm_ms:
+            return f"Request {number} is down to {ms(latency_ms)}."
+    if row.next_latencies_ms:
+        return f"Request {len(row.next_latencies_ms) + 1} still takes {ms(row.next_latencies_ms[-1])}."
+    return None
+
+
+def idle_penalty(row: Row, peers: Peers) -> Observation | None:
+    warm = peers.twin(row, phase="warm", idle_gap_s=None) or peers.twin(row, phase="warm")
+    cost = ratio_of(row, warm) if warm else None
+    if warm is None or cost is None or cost.difference.verdict != "slower":
+        return None
+    extra_ms = cost.top.value - cost.bottom.value
+    if cost.value < IDLE_PENALTY or extra_ms < MIN_IDLE_PENALTY_MS:
+        return None
+    pause = f"a pause of {row.idle_gap_s:g} s" if row.idle_gap_s else "a pause"
+    compute = ratio_of(row, warm, "compute") if cost.metric == "latency" and row.backend != "cpu" else None
+    return Observation(
+        code="idle-penalty",
+        diagnosis=_IDLE,
+        row=row,
+        others=(warm,),
+        claim=f"after {pause} a request takes {ms(cost.top.value)}, {times(cost.value)} the warm {ms(cost.bottom.value)}.",
+        summary=f"{times(cost.value)} the warm time after {pause}",
+        evidence=(cost.describe("idle", "warm"), compute.describe("idle", "warm") if compute else None),
+        size=cost.value,
+    )
