@@ -14,7 +14,7 @@ _SNIFFED_CHARS = 2000
 
 
 class Query(msgspec.Struct, frozen=True, gc=False):
-    start_ms: float = msgspec.field(name="startComputeMs")
+    start_ms: _Milliseconds = msgspec.field(name="startComputeMs")
     compute_ms: _Milliseconds = msgspec.field(name="computeMs")
     latency_ms: _Milliseconds = msgspec.field(name="latencyMs")
 

@@ -120,7 +120,7 @@ def read_facts(text: str) -> Iterator[Fact]:
                 level, message = plain[1], plain[2].strip()
             else:  # Another program wrote it while trtexec ran.
                 continue
-            heading = _METRICS.get(message, heading)
+            heading = _METRICS.get(message) or (heading if _STATISTIC_LINE.match(message) else None)
             said = [(Stage.ANY, "error", (message,))] if level in ("E", "F") else _read(message, heading)
         if said:
             line_number += text.count("\n", counted_to, found.start())

@@ -51,7 +51,8 @@ def _in_printed_order(facts: Iterable[Fact]) -> Iterator[list[Fact]]:
                 group = []
             group = [other for other in group if other.stage == Stage.OPENING]
             seen, stage, earlier = {}, Stage.OPENING if group else Stage.ANY, None
-        if group and (earlier or fact.stage == Stage.OPENING or Stage.ANY < fact.stage < stage):
+        past_summary = fact.stage == Stage.SUMMARY and "total compute" in seen
+        if group and (earlier or past_summary or fact.stage == Stage.OPENING or Stage.ANY < fact.stage < stage):
             yield group
             group, seen, stage, stamped = [], {}, Stage.ANY, False
         group.append(fact)

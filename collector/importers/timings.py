@@ -12,7 +12,6 @@ from collector.stats.percentiles import nearest_rank, tail_percentile
 Figures = dict[str, float | None]
 
 _TAILS = (90, 95, 99)
-_DEFAULT_WARM_UP_MS = 200
 # trtexec prints six digits.
 _ROUNDING = 1e-4
 
@@ -51,9 +50,10 @@ def variation_percent(queries: Sequence[Query]) -> float | None:
 
 
 def timing_count(run: Run) -> int | None:
-    """Before 7.2.2, a run with an explicit batch reported 0 queries and 0 qps."""
     queries = run.number("trace") or (run.number("throughput") or 0) * (run.number("wall time") or 0)
     count = round(queries / queries_per_inference(run))
+    if not count and (mean_ms := run.number("compute mean")):  # TensorRT 7 may report 0 queries for an explicit batch.
+        count = round((run.number("total compute") or 0) * 1000 / mean_ms)
     return count if 0 < count < 2**40 else None
 
 
@@ -87,21 +87,18 @@ def contradiction(run: Run) -> str | None:
 
 
 def trace_lengths(run: Run) -> set[int | None]:
-    """How many queries the run's --exportTimes file has: up to TensorRT 8.2 the warm-up is in it too."""
-    count = timing_count(run)
+    """How many queries the run's --exportTimes file has: up to TensorRT 8.2 the warm-up is in it too.
+
+    None stands for any number.
+    """
+    count = timing_count(run) if run.number("trace") else None
     return {count, count and count + int(run.number("warm-up") or 0) // queries_per_inference(run)}
 
 
 def timed_queries(run: Run, queries: Sequence[Query]) -> Sequence[Query] | None:
     """The queries behind the run's summary, or None if these are another run's."""
-    if count := timing_count(run):
-        timed = queries[-count:]
-    else:
-        warm_up_ms = run.number("warm-up", 1) if run.has("warm-up") else _DEFAULT_WARM_UP_MS
-        timed = [query for query in queries if query.start_ms >= (warm_up_ms or 0)]
+    timed = queries[-(timing_count(run) or 0) :]
     computes = sorted(query.compute_ms for query in timed)
-    if not computes:
-        return None
     found = {"min": computes[0], "median": statistics.median(computes), "max": computes[-1]}
     agree = (math.isclose(run.number(f"compute {k}") or value, value, rel_tol=_ROUNDING) for k, value in found.items())
     return timed if all(agree) else None
