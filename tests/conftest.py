@@ -2,8 +2,11 @@
 
 import importlib.util
 import os
+import uuid
 
 import pytest
+
+from tests.s3 import BUCKET, s3_server
 
 if importlib.util.find_spec("hypothesis"):
     from hypothesis import HealthCheck, settings
@@ -42,3 +45,23 @@ def _private_store(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("private")
     monkeypatch.setenv("TRTSCOPE_RESULTS", str(folder / "results"))
     monkeypatch.setenv("TRTSCOPE_KEPT", str(folder / "kept"))
+
+
+@pytest.fixture(scope="session")
+def _s3_settings(tmp_path_factory):
+    with s3_server(tmp_path_factory.mktemp("s3")) as settings:
+        yield settings
+
+
+@pytest.fixture
+def s3_url(_s3_settings, monkeypatch):
+    """An empty store on a real S3 server, which this process and its children can reach."""
+    for name, value in _s3_settings.items():
+        monkeypatch.setenv(name, value)
+    return f"s3://{BUCKET}/{uuid.uuid4().hex}"
+
+
+@pytest.fixture(params=["local", "s3"])
+def store_location(request, tmp_path):
+    """An empty store of each kind."""
+    return str(tmp_path / "store") if request.param == "local" else request.getfixturevalue("s3_url")

@@ -138,6 +138,8 @@ class S3Disk:
 
     def entries(self, folder: str) -> Entries:
         listing = self.filesystem.get_file_info(fs.FileSelector(folder, allow_not_found=True))
+        if not listing and self._lacks_bucket(folder.partition("/")[0]):
+            raise OSError("its bucket does not exist")
         return Entries(
             [StoredFile(item.path, item.size, item.mtime_ns / 1e9) for item in listing if item.is_file],
             [item.path for item in listing if item.type == fs.FileType.Directory],
@@ -158,3 +160,9 @@ class S3Disk:
 
     def taking_turns(self, folder: str) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()
+
+    def _lacks_bucket(self, bucket: str) -> bool:
+        try:
+            return self.filesystem.get_file_info(bucket).type == fs.FileType.NotFound
+        except OSError:  # Credentials that are limited to a prefix may not ask about the bucket.
+            return False

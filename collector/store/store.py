@@ -36,7 +36,7 @@ T = TypeVar("T")
 def open_store(location: str | os.PathLike[str] | None = None) -> "Store":
     """The store at `location`, else at TRTSCOPE_RESULTS, else at ./results/runs. Nothing is created yet."""
     text = os.fspath(location or os.environ.get("TRTSCOPE_RESULTS") or DEFAULT_LOCATION)
-    url = re.fullmatch(r"([a-z][a-z0-9+]*)://(.*)", text, re.IGNORECASE)
+    url = re.fullmatch(r"([a-z][a-z0-9+]+):/(.*)", text, re.IGNORECASE)
     if url is None:
         path = Path(os.path.expanduser(text)).resolve()  # noqa: PTH111 (Path.expanduser raises on `~unknown`)
         return Store(LocalDisk(), str(path))

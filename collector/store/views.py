@@ -15,7 +15,8 @@ from collector.store.tables import ARROW_SCHEMA, LIST_COLUMNS, REQUIRED_COLUMNS
 _SERIES_ID_DIGITS = 16
 
 # What an FP32 baseline need not share with its row: these settings say how the lower precision is made.
-_PRECISION_COLUMNS = ("precision", "io_precision", "keep_fp32")
+_PRECISION_COLUMNS = ("precision", "io_precision", "keep_fp32", "tf32")
+_SOFTWARE_COLUMNS = ("model_hash", "backend_version", "driver_version")
 
 _SQL_TYPES = {
     pa.string(): "VARCHAR",
@@ -40,7 +41,7 @@ def series_id(row: Row | Mapping[str, object]) -> str:
 def views_sql(files: str) -> str:
     """The statements that create the views. `files` is the SQL for a table of every stored row."""
     terms = (f"'{name}=' || replace({name}::VARCHAR, ';', ';;') || ';'" for name in sorted(SERIES_COLUMNS))
-    same_work = [name for name in SERIES_COLUMNS if name not in _PRECISION_COLUMNS] + ["model_hash", "backend_version"]
+    same_work = [name for name in (*SERIES_COLUMNS, *_SOFTWARE_COLUMNS) if name not in _PRECISION_COLUMNS]
     return Template(resources.files(__package__).joinpath("views.sql").read_text(encoding="utf-8")).substitute(
         files=files,
         schema_version=SCHEMA_VERSION,

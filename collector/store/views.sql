@@ -64,24 +64,24 @@ FROM (
     FROM _rows
 );
 
--- The baseline is the FP32 row nearest in time that did the same work with the same model file and software.
+-- The baseline is the latest FP32 row that did the same work with the same model file and software.
 -- An FP32 engine's native I/O is FP32, so it is also the baseline of a row with native I/O.
 CREATE OR REPLACE VIEW speedups AS
 SELECT DISTINCT ON (this.id)
     this.series_id, this.id, fp32.id AS baseline_id, this.measured_at,
     ${this_series_columns},
-    this.backend_version, this.status, fp32.status AS baseline_status,
+    this.backend_version, this.status, fp32.status AS baseline_status, fp32.tf32 AS baseline_tf32,
     this.output_check, this.output_error, this.timing_only,
     this.latency_p50_ms, fp32.latency_p50_ms AS baseline_latency_p50_ms,
     fp32.latency_p50_ms / nullif(this.latency_p50_ms, 0) AS speedup,
-    fp32.latency_p50_low_ms / nullif(this.latency_p50_high_ms, 0) AS speedup_low,
-    fp32.latency_p50_high_ms / nullif(this.latency_p50_low_ms, 0) AS speedup_high,
+    CASE WHEN this.latency_p50_high_ms > 0 THEN fp32.latency_p50_low_ms / this.latency_p50_high_ms END AS speedup_low,
+    CASE WHEN this.latency_p50_low_ms > 0 THEN fp32.latency_p50_high_ms / this.latency_p50_low_ms END AS speedup_high,
     this.compute_p50_ms, fp32.compute_p50_ms AS baseline_compute_p50_ms,
     fp32.compute_p50_ms / nullif(this.compute_p50_ms, 0) AS compute_speedup
 FROM latest AS this
-JOIN _stored AS fp32
+JOIN latest AS fp32
     ON ${same_work}
     AND (fp32.io_precision IS NOT DISTINCT FROM this.io_precision OR fp32.io_precision = 'fp32')
 WHERE this.precision <> 'fp32' AND this.status IN ('ok', 'invalid')
     AND fp32.precision = 'fp32' AND fp32.status IN ('ok', 'invalid')
-ORDER BY this.id, fp32.run_id <> this.run_id, abs(epoch(fp32.measured_at) - epoch(this.measured_at)), fp32.id;
+ORDER BY this.id, fp32.tf32 IS DISTINCT FROM this.tf32, fp32.measured_at DESC, fp32.id;
