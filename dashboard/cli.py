@@ -7,14 +7,16 @@ import typer
 
 from collector import __version__
 from collector.store.errors import StoreError
-from dashboard.commands.options import Example, Results, chosen_store, tell
+from dashboard.commands.options import Example, Results, chosen_store
 from dashboard.commands.serve import AllowedHosts, Host, Port, serve
+from dashboard.commands.sql import sql
 from dashboard.errors import UsageError
+from dashboard.terminal import tell
 
 _OLDEST_PYTHON = (3, 11)
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (serve,):
+for command in (serve, sql):
     app.command()(command)
 
 

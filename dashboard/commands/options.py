@@ -1,12 +1,12 @@
 """What the subcommands share: choosing a store, opening it, and saying so."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from dashboard.errors import UsageError
+from dashboard.terminal import tell
 
 if TYPE_CHECKING:
     from collector.store.store import Store
@@ -77,8 +77,3 @@ def announce(reader: "Reader") -> None:
         tell(f"Warning: skipped {len(skipped) - _MAX_NAMED_FILES:,} more.")
     if len(reader.files) > _MANY_FILES:
         tell(f"It has {len(reader.files):,} files. `trt-collect compact` would make it quicker to read.")
-
-
-def tell(message: str) -> None:
-    """Print to stderr. Names from a store cannot drive the terminal."""
-    print("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in message), file=sys.stderr, flush=True)

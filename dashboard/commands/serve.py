@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from dashboard.commands.options import Example, Results, announce, chosen_store, tell
+from dashboard.commands.options import Example, Results, announce, chosen_store
+from dashboard.terminal import tell
 
 Host = Annotated[
     str | None,

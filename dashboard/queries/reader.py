@@ -18,6 +18,7 @@ from collector.store.tables import ARROW_SCHEMA, LIST_COLUMNS, to_rows
 from dashboard.errors import UsageError
 from dashboard.queries import frames, selection
 from dashboard.queries.contents import Contents
+from dashboard.queries.database import Snapshot
 from dashboard.queries.files import LIGHT_SCHEMA, SkippedFile, UnusableFileError
 from dashboard.queries.filters import EVERYTHING, FILTER_COLUMNS, Filters
 from dashboard.queries.index import table_of
@@ -114,12 +115,7 @@ class Reader:
 
     def latest(self, filters: Filters = EVERYTHING) -> pd.DataFrame:
         """Of the rows that pass, the newest of each series, failures too: `series_id` and all but the list columns."""
-
-        def read() -> pa.Table:
-            found = self._answer(filters, _LATEST)
-            return self._light_table(found).select(_SCALAR_COLUMNS).add_column(0, "series_id", found["series_id"])
-
-        return frames.to_frame(self._steadily(read))
+        return frames.to_frame(self._steadily(lambda: self._latest_table(filters)))
 
     def latest_rows(self, filters: Filters = EVERYTHING) -> list[Row]:
         """The same rows in the same order, without raw timings and layers."""
@@ -184,6 +180,24 @@ class Reader:
         values = self._steadily(lambda: self._answer(filters, query))["value"].to_pylist()
         return [(tag["key"], tag["value"]) for tag in values] if column == "tags" else values
 
+    def with_snapshot(self, use: Callable[[Snapshot], T]) -> T:
+        """Call `use` with the store as SQL should see it, and again if it fails after a file was merged away."""
+
+        def read() -> Snapshot:
+            repeated = self._answer(EVERYTHING, "SELECT DISTINCT id FROM stored SEMI JOIN copies USING (spot)")
+            paths = [file.path for file in self._contents.files]
+            return Snapshot(str(self.store), paths, repeated, self._latest_table(EVERYTHING))
+
+        for _ in range(MAX_ATTEMPTS):
+            snapshot = self._steadily(read)
+            try:
+                return use(snapshot)
+            except UsageError:
+                self.refresh()
+                if {file.path for file in self.files}.issuperset(snapshot.paths):
+                    raise
+        raise self._never_still()
+
     def _steadily(self, read: Callable[[], T]) -> T:
         """Read, and read again if a file turns out to have been merged away or to be damaged."""
         with self._lock:
@@ -197,7 +211,14 @@ class Reader:
                 except FileNotFoundError:
                     pass
                 self.refresh()
-        raise StoreError(f"The files of {self.store} kept changing or failing while they were read. Try again.")
+        raise self._never_still()
+
+    def _never_still(self) -> StoreError:
+        return StoreError(f"The files of {self.store} kept changing or failing while they were read. Try again.")
+
+    def _latest_table(self, filters: Filters) -> pa.Table:
+        found = self._answer(filters, _LATEST)
+        return self._light_table(found).select(_SCALAR_COLUMNS).add_column(0, "series_id", found["series_id"])
 
     def _light_table(self, found: pa.Table) -> pa.Table:
         """The light rows for a table of ids and spots, in its order."""

@@ -1,0 +1,73 @@
+"""Runs a visitor's SQL where it cannot touch a file or the network, and cannot hold up or exhaust the server.
+
+DuckDB's lists of allowed paths permit writes, and its memory limit is only a target. So each query gets a process of
+its own under the operating system's limits, with a locked database that has been handed the data and nothing else.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+
+from dashboard.errors import UsageError
+from dashboard.queries.reader import Reader
+from dashboard.queries.sandboxed import REFUSED, Limits, out_of_memory
+
+LIMITS = Limits(seconds=20, memory_bytes=2_000_000_000, rows=10_000, result_bytes=50_000_000)
+
+# Each may take all the memory that it is allowed.
+_running = threading.BoundedSemaphore(2)
+
+_CHILD_ENVIRONMENT = {
+    "PYTHONPATH": str(Path(__file__).resolve().parents[2]),
+    # Memory that is only reserved counts against the limit, and these reserve less.
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "2",
+    "ARROW_IO_THREADS": "2",
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    table: pa.Table
+    truncated: bool  # The query has more rows than these.
+    seconds: float
+
+
+def run_sandboxed(reader: Reader, text: str, limits: Limits = LIMITS) -> Answer:
+    """The first rows of a query's result. UsageError says why there are none."""
+    if not _running.acquire(timeout=limits.seconds):
+        raise UsageError("The server is busy with other queries. Try again in a moment.")
+    try:
+        started = time.monotonic()
+        table = reader.with_snapshot(lambda snapshot: _ask(pickle.dumps((snapshot, text, limits)), limits, started))
+        return Answer(table[: limits.rows], len(table) > limits.rows, time.monotonic() - started)
+    finally:
+        _running.release()
+
+
+def _ask(request: bytes, limits: Limits, started: float) -> pa.Table:
+    try:
+        child = subprocess.run(
+            [sys.executable, "-P", "-B", "-c", "from dashboard.queries.sandboxed import main; main()"],
+            input=request,
+            stdout=subprocess.PIPE,
+            env=os.environ | _CHILD_ENVIRONMENT,
+            timeout=started + limits.seconds - time.monotonic(),
+        )
+    except subprocess.TimeoutExpired:
+        raise UsageError(
+            f"The query was stopped after {limits.seconds:g} s. Narrow it, or use `trt-dashboard sql`, which has no limit."
+        ) from None
+    if child.returncode == REFUSED:
+        raise UsageError(child.stdout.decode(errors="replace"))
+    if child.returncode:
+        raise UsageError(f"The query crashed. {out_of_memory(limits, 'It probably')}")
+    return pa.ipc.open_stream(child.stdout).read_all()
