@@ -1,1 +1,1 @@
-"""Pure: data frames in, Plotly figures out."""
+"""Pure: rows or frames in, Plotly figures out. Nothing here imports Streamlit or reads a store."""

@@ -1,0 +1,129 @@
+"""One panel of the Latency page: curves over batch size, or bars."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import plotly.graph_objects as go
+
+from collector.store.schema import Row
+from dashboard.charts import labels, style
+from dashboard.charts.metrics import Metric, Reading
+from dashboard.charts.panels import Panel, grouped, key_of, name_columns
+from dashboard.charts.style import Spec
+
+# More batch sizes than this would crowd a narrow axis, so only some are labelled.
+MAX_TICKS = 10
+
+
+def latency_chart(
+    panel: Panel, metric: Metric, *, log: bool = False, beside: Sequence[Row] = (), palette: Sequence[Any] = ()
+) -> go.Figure:
+    """The value axis also spans the rows `beside`. `palette` orders the colours, to keep them alike across panels."""
+    readings = [reading for row in (*panel.rows, *beside) if (reading := metric.read(row))]
+    extent = [end for reading in readings for end in (reading.value, reading.high)]
+    colours = _colours(panel, palette)
+    if panel.is_curve:
+        return _curves(panel, metric, colours, style.value_axis(metric.title, extent, log=log))
+    wordy = any(row.time_to_first_result_ms is not None for row in panel.rows)
+    return _bars(panel, metric, colours, style.value_axis(metric.title, extent, log=log, room=0.9 if wordy else 0.25))
+
+
+def _colours(panel: Panel, palette: Sequence[Any]) -> dict[Any, str]:
+    values = [getattr(group[0], panel.colour) for group in grouped(panel.rows, [panel.colour])]
+    if panel.colour == "precision":
+        return {value: style.precision_colour(value) for value in values}
+    places = list(palette) if 0 < len(palette) <= len(style.OTHER_COLOURS) else values
+    return {value: style.OTHER_COLOURS[places.index(value)] for value in values}
+
+
+def _curves(panel: Panel, metric: Metric, colours: dict[Any, str], value_axis: Spec) -> go.Figure:
+    variants = [group[0] for group in grouped(panel.rows, panel.variants)]
+    dashes = {key_of(row, panel.variants): dash for row, dash in zip(variants, style.DASHES, strict=False)}
+    traces = []
+    for line in grouped(panel.rows, (panel.colour, *panel.variants)):
+        rows = labels.in_order(line, ["batch_size"])
+        colour = colours[getattr(rows[0], panel.colour)]
+        readings = [metric.read(row) for row in rows]
+        traces.append(
+            {
+                "type": "scatter",
+                "mode": "lines+markers",
+                "x": [row.batch_size for row in rows],
+                "y": [reading and reading.value for reading in readings],
+                "error_y": _error_bars(readings, colour),
+                "line": {"color": colour, "width": 2, "dash": dashes[key_of(rows[0], panel.variants)]},
+                "marker": {
+                    "color": colour,
+                    "symbol": [style.symbol(row) for row in rows],
+                    "size": [12 if row.status == "invalid" else 8 for row in rows],
+                    "line": {"color": colour, "width": 0},
+                },
+                **_pointing(rows, readings, metric),
+            }
+        )
+    traces += [style.key(labels.phrase(panel.colour, value), colour) for value, colour in colours.items()]
+    if len(variants) > 1:
+        named = name_columns(variants, panel.variants)
+        traces += [
+            style.key(labels.describe(row, named) or "default", dash=dashes[key_of(row, panel.variants)])
+            for row in variants
+        ]
+    sizes = sorted({row.batch_size or 1 for row in panel.rows})
+    ticks = sizes if len(sizes) <= MAX_TICKS else [2**power for power in range(sizes[-1].bit_length())]
+    batch_axis = {"title": {"text": "Batch size (items)"}, "type": "log", "tickvals": ticks, "tickformat": "d"}
+    return style.figure(traces + style.symbol_keys(panel.rows), batch_axis, value_axis, height=360)
+
+
+def _bars(panel: Panel, metric: Metric, colours: dict[Any, str], value_axis: Spec) -> go.Figure:
+    rows = labels.in_order(panel.rows, (panel.axis, panel.colour, *panel.variants))
+    dimensions = list(dict.fromkeys((panel.axis, panel.colour)))
+    columns = (*(labels.differing(rows, dimensions) or [panel.colour]), *name_columns(rows, panel.variants))
+    names = [style.marked(labels.describe(row, columns), row) for row in rows]
+    readings = [metric.read(row) for row in rows]
+    bars = {
+        "type": "bar",
+        "orientation": "h",
+        "y": list(range(len(rows))),
+        "x": [reading and reading.value for reading in readings],
+        "width": 0.62,
+        "error_x": _error_bars(readings, style.GREY),
+        "marker": {
+            "color": [colours[getattr(row, panel.colour)] for row in rows],
+            "pattern": {"shape": [style.hatching(row) for row in rows], "fillmode": "overlay"},
+        },
+        **_pointing(rows, readings, metric),
+    }
+    ends = [reading and (reading.high or reading.value) for reading in readings]
+    texts = [_bar_text(row, reading, metric) for row, reading in zip(rows, readings, strict=True)]
+    height = 70 + style.lines_height(names, least=40 if len(rows) < 7 else 28)
+    return style.figure([bars, style.end_labels(ends, texts)], value_axis, style.name_axis(names), height)
+
+
+def _bar_text(row: Row, reading: Reading | None, metric: Metric) -> str:
+    if reading is None:
+        return ""
+    text = labels.quantity(reading.value, metric.unit)
+    if row.time_to_first_result_ms is None or metric.column == "time_to_first_result_ms":
+        return text
+    return f"{text}; first result {labels.duration(row.time_to_first_result_ms)}"
+
+
+def _error_bars(readings: Sequence[Reading | None], colour: str) -> Spec:
+    bounded = [(each.low, each.value, each.high) if each and each.low is not None else None for each in readings]
+    return {
+        "array": [each and max((each[2] or 0) - each[1], 0) for each in bounded],
+        "arrayminus": [each and max(each[1] - each[0], 0) for each in bounded],
+        "color": colour,
+        "thickness": 1.3,
+        "width": 3,
+    }
+
+
+def _pointing(rows: Sequence[Row], readings: Sequence[Reading | None], metric: Metric) -> Spec:
+    return {
+        "customdata": [[row.id] for row in rows],
+        "hovertext": [
+            style.hover(row, metric.say(reading)) if reading else ""
+            for row, reading in zip(rows, readings, strict=True)
+        ],
+    }

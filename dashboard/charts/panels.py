@@ -1,0 +1,105 @@
+"""Dealing rows out to panels, colours and line styles so that no two unlike rows share a mark or a line."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from collector.store.schema import SERIES_COLUMNS, Row
+from dashboard.charts import labels
+from dashboard.charts.style import DASHES, OTHER_COLOURS
+
+DIMENSIONS = {
+    "model": "Model",
+    "device": "Device",
+    "precision": "Precision",
+    "batch_size": "Batch size",
+    "phase": "Phase",
+}
+
+# A series outlives a new model file or TensorRT version, but one curve must not run across two.
+DETAILS = (*(column for column in SERIES_COLUMNS if column not in DIMENSIONS), "backend_version", "model_hash")
+
+# More bars than this in one panel cannot be taken in at a glance.
+MAX_BARS = 24
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Rows that agree in all but `axis`, `colour` and the `variants`, which are told apart by style or name."""
+
+    title: str
+    rows: tuple[Row, ...]
+    axis: str
+    colour: str
+    variants: tuple[str, ...]
+
+    @property
+    def is_curve(self) -> bool:
+        return self.axis == "batch_size" and len({row.batch_size for row in self.rows}) > 1
+
+
+def key_of(row: Row, columns: Iterable[str]) -> tuple[Any, ...]:
+    return tuple(getattr(row, column) for column in columns)
+
+
+def grouped(rows: Iterable[Row], columns: Sequence[str]) -> list[list[Row]]:
+    """The rows that agree in these columns, group by group, in the customary order."""
+    groups = defaultdict(list)
+    for row in rows:
+        groups[key_of(row, columns)].append(row)
+    return [groups[key] for key in sorted(groups, key=lambda key: list(map(labels.order, columns, key)))]
+
+
+def varying_details(rows: Sequence[Row]) -> tuple[str, ...]:
+    """The details that differ for one model, device and phase. The rest follow from those, as a host from its GPU."""
+    groups = grouped(rows, ("model", "device", "phase"))
+    return tuple(column for column in DETAILS if any(labels.differing(group, [column]) for group in groups))
+
+
+def name_columns(rows: Sequence[Row], columns: Sequence[str]) -> tuple[str, ...]:
+    """As few of the columns as still tell the rows apart, so that labels stay short. Earlier ones are preferred."""
+    kept = list(columns)
+    wanted = len({key_of(row, kept) for row in rows})
+    for column in sorted(reversed(columns), key=lambda column: column not in ("track", "host")):
+        fewer = [each for each in kept if each != column]
+        if column != "source" and len({key_of(row, fewer) for row in rows}) == wanted:
+            kept = fewer
+    return tuple(kept)
+
+
+def make_panels(rows: Sequence[Row], axis: str, colour: str, facet: str | None = None) -> list[Panel]:
+    """Every row lands in exactly one panel. Each dimension that is neither axis nor colour splits the panels, and
+    `facet` is the one whose panels stand next to each other."""
+    split = sorted((each for each in DIMENSIONS if each not in (axis, colour)), key=lambda each: each == facet)
+    named = [each for each in split if each != "phase" or any(row.phase != "warm" for row in rows)]
+    if "model" in split:
+        split.insert(split.index("model") + 1, "item_shapes")
+    panels = []
+    for group in grouped(rows, split):
+        title = labels.describe(group[0], named)
+        parts = [Panel(title, tuple(part), axis, colour, varying_details(part)) for part in _parts(group, axis, colour)]
+        panels += parts
+    return panels
+
+
+def _parts(rows: list[Row], axis: str, colour: str) -> list[list[Row]]:
+    """Cut a group into parts that have a colour and a line style for each of their members."""
+    parts = [rows]
+    if axis == "batch_size":
+        parts = _cut(parts, lambda row: row.batch_size is None, 1)
+    parts = _cut([labels.in_order(part, [colour]) for part in parts], lambda row: getattr(row, colour), len(OTHER_COLOURS))
+    details = varying_details(rows)
+    if axis == "batch_size" and len({row.batch_size for row in rows}) > 1:
+        return _cut([labels.in_order(part, details) for part in parts], lambda row: key_of(row, details), len(DASHES))
+    return _cut([labels.in_order(part, (axis, colour, *details)) for part in parts], lambda row: row.id, MAX_BARS)
+
+
+def _cut(parts: list[list[Row]], kind: Callable[[Row], Hashable], most: int) -> list[list[Row]]:
+    """Split each part so that it has at most so many kinds of row."""
+    pieces = defaultdict(list)
+    for number, part in enumerate(parts):
+        places: dict[Hashable, int] = {}
+        for row in part:
+            pieces[number, places.setdefault(kind(row), len(places)) // most].append(row)
+    return list(pieces.values())

@@ -1,0 +1,70 @@
+"""Cold start: what a new process pays before its first result, and how soon it is warm."""
+
+from collections.abc import Sequence
+
+from collector.store.schema import Row
+from dashboard.charts import labels, startup
+from dashboard.charts.panels import grouped
+from dashboard.charts.startup import Setup
+from dashboard.widgets import controls, frame, parts, plots
+from dashboard.widgets.findings import about, show_findings
+from dashboard.widgets.markup import Content, show
+from dashboard.widgets.scope import Scope
+from dashboard.widgets.tables import Column, figures, table
+
+SETTINGS_A_PAGE = 8
+
+_SUBJECT = ("model", "device")
+_PROCESSES = {"cold": "A new process", "after_build": "The process that built the engine"}
+
+
+def render(scope: Scope) -> None:
+    rows = scope.rows()
+    colds = [row for row in rows if row.phase == "cold" and row.latency_p50_ms is not None]
+    if not colds:
+        frame.show_no_match("cold starts")
+        show(parts.quiet("trt-collect run times one for every case. trtexec logs do not record any."))
+        return
+    subjects = {labels.describe(group[0], _SUBJECT): group[0] for group in grouped(colds, _SUBJECT)}
+    with controls.toolbar():
+        subject = subjects[controls.select("Model and device", "of", {name: name for name in subjects})]
+        phase = controls.select("Started in", "process", _PROCESSES)
+    own = [row for row in rows if (row.model, row.device) == (subject.model, subject.device)]
+    setups, pager = controls.paged(startup.make_setups(own), SETTINGS_A_PAGE, "Settings")
+    if pager:
+        show(pager)
+
+    started = [setup for setup in setups if phase in setup.phases]
+    starts, names = [setup.phases[phase] for setup in started], [setup.name for setup in started]
+    if starts:
+        plots.plot(startup.stages_chart(starts, names), "stages", "Start-up, stage by stage")
+    else:
+        parts.notice("No start after a build was timed: the engines came from the cache, or the runs were quick ones.")
+    with plots.grid(2 if starts else 1):
+        plots.plot(startup.phases_chart(setups), "phases", "One request in each phase")
+        if starts:
+            figure = startup.first_requests_chart(starts, names, startup.phases_height(setups))
+            plots.plot(figure, "first_requests", "The first requests")
+    _show_table(setups)
+    findings = [each for each in scope.findings() if each.code in ("cold-start", "idle-penalty")]
+    show_findings(about(findings, [row.id for row in own]))
+
+
+def _show_table(setups: Sequence[Setup]) -> None:
+    def latency(title: str, phase: str) -> Column[Setup]:
+        return figures(title, lambda setup: setup.phases[phase].latency_p50_ms if phase in setup.phases else None)
+
+    def idle(setup: Setup) -> Content:
+        row: Row | None = setup.phases.get("idle")
+        return row and (labels.number(row.latency_p50_ms), " ", parts.quiet(labels.describe(row, ["idle_gap_s"])))
+
+    columns: list[Column[Setup]] = [
+        Column("Setting", lambda setup: parts.setting(setup.cold, setup.columns)),
+        figures("Time to first result (ms)", lambda setup: setup.cold.time_to_first_result_ms),
+        latency("First in a new process (ms)", "cold"),
+        latency("First after a build (ms)", "after_build"),
+        Column("After a pause (ms)", idle, "number"),
+        latency("Warm p50 (ms)", "warm"),
+    ]
+    parts.section("The numbers")
+    show(table(columns, setups, opens=lambda setup: setup.cold.id))

@@ -1,0 +1,97 @@
+"""Measurement: one row in full."""
+
+import streamlit as st
+
+from collector.store.schema import Row
+from dashboard.charts import labels, layers, startup, timings
+from dashboard.charts.style import precision_colour
+from dashboard.widgets import controls, frame, parts, plots, row_facts
+from dashboard.widgets.findings import about, show_findings
+from dashboard.widgets.links import link, link_here
+from dashboard.widgets.markup import show
+from dashboard.widgets.scope import Scope
+from dashboard.widgets.tables import Column, figures, table, text
+
+ROWS_A_PAGE = 14
+
+
+def render(scope: Scope) -> None:
+    if "id" not in st.query_params:
+        _show_list(scope)
+        return
+    found = scope.reader.rows([st.query_params["id"]])
+    if not found:
+        missing = f"This store has no row with the id {labels.shorten(st.query_params['id'], 80)}. "
+        parts.notice((missing, link("Pick one from the list", "measurement")), tone="warning")
+        return
+    row = found[0]
+    case = scope.reader.case_rows(row)
+    row_facts.show_header(row, case)
+    show_findings(about(scope.findings_around(row), [row.id]), each=2)
+    _show_startup(row)
+    _show_timings(row)
+    _show_layers(row)
+    row_facts.show_tensors(row)
+    row_facts.show_facts(row)
+    if row.command:
+        parts.section("The command that reproduces it")
+        st.code(row.command, language=None, wrap_lines=True)
+
+
+def _show_list(scope: Scope) -> None:
+    newest = sorted((row for row in scope.rows() if row.phase == "warm"), key=lambda row: row.measured_at, reverse=True)
+    if not newest:
+        frame.show_no_match()
+        return
+    rows, pager = controls.paged(newest, ROWS_A_PAGE, "Cases")
+    parts.section("Pick a case", pager or "Or click a point or a line on any other page.")
+    columns: list[Column[Row]] = [
+        text("Model", lambda row: row.model),
+        text("Device", lambda row: labels.describe(row, ["device"])),
+        Column("Setting", parts.setting),
+        figures("Latency p50 (ms)", lambda row: row.latency_p50_ms),
+        figures("Compute p50 (ms)", lambda row: row.compute_p50_ms),
+        Column("Measured", lambda row: parts.quiet(labels.moment(row.measured_at)), "number"),
+    ]
+    show(table(columns, rows, opens=lambda row: row.id))
+
+
+def _show_startup(row: Row) -> None:
+    if row.time_to_first_result_ms is not None:
+        name = [labels.phrase("phase", row.phase)]
+        with plots.grid(2):
+            plots.plot(startup.stages_chart([row], name, 290), "stages", "Start-up, stage by stage", opens=False)
+            plots.plot(startup.first_requests_chart([row], name, 290), "first", "The first requests", opens=False)
+
+
+def _show_timings(row: Row) -> None:
+    names = {"latency": "Latency", "compute": "Compute time"}
+    kinds = [kind for kind in names if len(timings.samples_of(row, kind))]
+    if kinds and row.time_to_first_result_ms is None:
+        kind = "compute" if st.query_params.get("timings") in kinds[1:] else kinds[0]
+        others = [
+            parts.quiet(link_here(f"Show {names[other].lower()}", timings=other)) for other in kinds if other != kind
+        ]
+        with plots.grid(2):
+            plots.plot(timings.distribution_chart(row, kind, names[kind]), "spread", "Distribution", *others)
+            plots.plot(timings.trace_chart(row, kind, names[kind]), "trace", "Request by request")
+    panels = [
+        ("Parts of a request", "Medians. Enqueueing overlaps compute.", timings.request_parts(row)),
+        ("What each clock reads", "Only a wait for the GPU gives the latency.", timings.clock_readings(row)),
+    ]
+    if panels := [panel for panel in panels if len(panel[2]) > 1]:
+        with plots.grid(len(panels)):
+            for place, (title, remark, times) in enumerate(panels):
+                figure = timings.times_chart(times, precision_colour(row.precision))
+                plots.plot(figure, f"times_{place}", title, remark if row.backend != "cpu" else None)
+
+
+def _show_layers(row: Row) -> None:
+    if not row.layers:
+        return
+    profiled = sum(layer.time_ms is not None for layer in row.layers)
+    with plots.grid(2 if profiled else 1):
+        if profiled:
+            remark = f"{min(profiled, layers.MAX_LINES)} of {len(row.layers):,}, from a slower, profiled run."
+            plots.plot(layers.slowest_layers_chart(row.layers), "layers", "Slowest layers", remark)
+        plots.plot(layers.layer_kinds_chart(row.layers), "kinds", "Layers by kind and type")

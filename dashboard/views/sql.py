@@ -1,0 +1,91 @@
+"""SQL: any question, asked of the views in a sandbox."""
+
+from functools import partial
+
+import streamlit as st
+
+from dashboard.charts import labels
+from dashboard.errors import UsageError
+from dashboard.queries import Reader
+from dashboard.queries.catalog import Column as ViewColumn
+from dashboard.queries.catalog import views
+from dashboard.queries.examples import EXAMPLES
+from dashboard.queries.export import to_csv, to_display, to_parquet
+from dashboard.queries.sandbox import Answer, run_sandboxed
+from dashboard.widgets import controls, parts
+from dashboard.widgets.markup import Content, show, tag
+from dashboard.widgets.scope import Scope
+from dashboard.widgets.tables import Column, table
+
+# Proxies refuse addresses of more than about 8 KB, and encoding can triple a query.
+MAX_LINKED_CHARACTERS = 2000
+
+
+def render(scope: Scope) -> None:
+    editor, reference = st.columns([3, 2], gap="medium")
+    with editor:
+        query = _edit()
+    with reference:
+        _show_views()
+    _show_answer(scope.reader, query)
+
+
+def _edit() -> str:
+    """The query that was last run, or else the chosen example."""
+    examples = {example.title: example.sql for example in EXAMPLES}
+    title = controls.select("Example", "example", {title: title for title in examples}, clears=["query", "long"])
+    query = st.query_params.get("query", examples[title])
+    if "long" in st.query_params:
+        query = st.session_state.get("_long_query", query)
+    if "editor" not in st.session_state or st.session_state.get("_edited_from") != query:
+        st.session_state["editor"] = st.session_state["_edited_from"] = query
+    with st.form("query_form", border=False):
+        st.text_area("Query", key="editor", height=250)
+        st.form_submit_button("Run", type="primary", on_click=_submit)
+    return query
+
+
+def _submit() -> None:
+    query = st.session_state["editor"]
+    st.session_state.pop("_answer", None)
+    kept, dropped = ("query", "long") if len(query) <= MAX_LINKED_CHARACTERS else ("long", "query")
+    st.query_params.pop(dropped, None)
+    st.query_params[kept] = query if kept == "query" else "on"
+    st.session_state["_long_query"] = query
+
+
+def _show_views() -> None:
+    catalog = {view.name: view for view in views()}
+    view = catalog[controls.select("Columns of the view", "view", {name: name for name in catalog})]
+    columns: list[Column[ViewColumn]] = [
+        Column("Column", lambda column: (tag("code", column.name), tag("div.quiet.small", column.type.lower()))),
+        Column("Meaning", lambda column: _with_code(column.description)),
+    ]
+    show(tag("div.stack.reference", parts.quiet(_with_code(view.description)), table(columns, view.columns)))
+
+
+def _with_code(description: str) -> Content:
+    return [tag("code", piece) if place % 2 else piece for place, piece in enumerate(description.split("`"))]
+
+
+def _show_answer(reader: Reader, query: str) -> None:
+    # A query may take many seconds, so new rows or a look at the columns do not run it again. The button does.
+    if st.session_state.get("_answer", (None,))[0] != query:
+        with st.spinner("Running the query"):
+            try:
+                st.session_state["_answer"] = query, run_sandboxed(reader, query)
+            except UsageError as error:
+                st.session_state["_answer"] = query, str(error)
+    answer: Answer | str = st.session_state["_answer"][1]
+    if isinstance(answer, str):
+        parts.notice(tag("b", "The query did not run."), tag("pre", answer), tone="problem")
+        return
+    count = labels.count(answer.table.num_rows, "row")
+    summary = f"The first {count}; the rest is left out of the downloads too." if answer.truncated else count
+    with controls.toolbar():
+        parts.section("Result", f"{summary} · {labels.number(answer.seconds)} s")
+        for name, encode in (("CSV", to_csv), ("Parquet", to_parquet)):
+            st.download_button(
+                name, partial(encode, answer.table), f"trtscope.{name.lower()}", on_click="ignore", icon=":material/download:"
+            )
+    st.dataframe(to_display(answer.table), hide_index=True, placeholder="NULL")

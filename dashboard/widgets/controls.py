@@ -1,0 +1,104 @@
+"""A page's own controls. The URL is their state, so a link, a reload and the Back button all show the same view."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+import streamlit as st
+
+from dashboard.widgets.links import link_here
+from dashboard.widgets.markup import Html, tag
+
+T = TypeVar("T")
+
+
+def toolbar() -> Any:
+    return st.container(horizontal=True, vertical_alignment="bottom")
+
+
+def select(
+    label: str,
+    key: str,
+    options: Mapping[str, str],
+    default: str | None = None,
+    *,
+    clears: Sequence[str] = (),
+    **look: Any,
+) -> str:
+    """One of the keys of `options`, shown by its value. A change drops the parameters in `clears` from the URL."""
+    value = st.query_params.get(key)
+    if value not in options:
+        value = default if default in options else next(iter(options))
+    shown = _distinct(options)
+    st.selectbox(label, list(options), format_func=shown.__getitem__, **_bound(key, value, clears), **look)
+    return str(value)
+
+
+def select_or_type(label: str, key: str, options: Mapping[str, str], default: str) -> str:
+    """An option or any text. Even the default goes into the URL: tomorrow's would be another."""
+    value = st.query_params.get(key) or default
+    if st.query_params.get(key) != value:
+        st.query_params[key] = value
+    shown = _distinct({**options, value: options.get(value, value)})
+    st.selectbox(label, list(shown), format_func=shown.__getitem__, accept_new_options=True, **_bound(key, value))
+    return value
+
+
+def switch(label: str, key: str) -> bool:
+    value = st.query_params.get(key) == "on"
+    st.toggle(label, **_bound(key, value))
+    return value
+
+
+def amount(label: str, key: str, default: float | None = None, *, step: float, **look: Any) -> float | None:
+    """A number from zero up. Anything else in the URL gives the default, which the box then shows."""
+    try:
+        value: float | None = float(st.query_params[key])
+    except (KeyError, ValueError):
+        value = default
+    if value is not None and not 0 <= value < 1e12:
+        value = default
+    st.number_input(label, min_value=0.0, value=None, step=step, format="%g", **_bound(key, value), **look)
+    return value
+
+
+def paged(items: Sequence[T], each: int, noun: str, key: str = "page") -> tuple[Sequence[T], Html | None]:
+    """The items on the current page and, if there are more, a line that says so and leads to them."""
+    last = math.ceil(len(items) / each)
+    if last <= 1:
+        return items, None
+    text = st.query_params.get(key, "1")
+    page = min(max(int(text), 1), last) if text.isdecimal() and len(text) < 10 else 1
+    start, stop = (page - 1) * each, min(page * each, len(items))
+    line = tag(
+        "div.line.small.pager",
+        tag("span.quiet", f"{noun} {start + 1:,} to {stop:,} of {len(items):,}"),
+        link_here("Previous", **{key: page - 1}) if page > 1 else None,
+        link_here("Next", **{key: page + 1}) if page < last else None,
+    )
+    return items[start:stop], line
+
+
+def _bound(key: str, value: object, clears: Sequence[str] = ()) -> dict[str, Any]:
+    if key not in st.session_state or st.session_state[key] != value:
+        st.session_state[key] = value
+    return {"key": key, "on_change": _write, "args": (key, clears)}
+
+
+def _write(key: str, clears: Sequence[str]) -> None:
+    value = st.session_state[key]
+    for name in ("page", *clears, *([key] if value is None or value is False else [])):
+        if name in st.query_params:
+            del st.query_params[name]
+    if value is not None and value is not False:
+        st.query_params[key] = "on" if value is True else f"{value:.12g}" if isinstance(value, float) else value
+
+
+def _distinct(options: Mapping[str, str]) -> dict[str, str]:
+    """The browser reports a choice by its text, so no two may read alike."""
+    shown: dict[str, str] = {}
+    taken = set()
+    for place, (value, text) in enumerate(options.items(), 1):
+        shown[value] = f"{text} ({place})" if text in taken else text
+        taken.add(text)
+    return shown

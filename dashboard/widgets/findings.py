@@ -1,0 +1,53 @@
+"""Findings as cards: the claim and the next step in sight, the evidence and the other cases a click away."""
+
+from collections.abc import Collection, Sequence
+
+from collector.findings import Finding
+from dashboard.charts import labels
+from dashboard.widgets import parts
+from dashboard.widgets.controls import paged
+from dashboard.widgets.links import row_link
+from dashboard.widgets.markup import Html, show, tag
+
+MAX_CASES = 10
+
+
+def show_findings(findings: Sequence[Finding], title: str = "Findings", each: int = 4) -> None:
+    if findings:
+        shown, pager = paged(findings, each, "Findings", "findings")
+        parts.section(title, pager)
+        show(tag("div.cards", [_card(finding) for finding in shown]))
+
+
+def about(findings: Sequence[Finding], ids: Collection[str]) -> list[Finding]:
+    """The findings that involve any of these rows."""
+    wanted = set(ids)
+    return [finding for finding in findings if not wanted.isdisjoint(finding.ids)]
+
+
+def _card(finding: Finding) -> Html:
+    cases = [
+        (row_link(f"{case.model} · {case.device} · {case.label}", case.id), f": {case.summary}")
+        for case in finding.cases[:MAX_CASES]
+    ]
+    others = len(finding.cases) - len(cases)
+    return tag(
+        "div.card.stack.finding",
+        tag(
+            "div.line",
+            parts.badge(finding.severity, finding.severity),
+            tag("h3", finding.title),
+            tag("span.end.small", row_link("Open the measurement", finding.ids[0])),
+        ),
+        tag("p", finding.message),
+        tag("p", tag("b", "Why: "), finding.cause) if finding.cause else None,
+        tag("p", tag("b", "Next: "), finding.next_step),
+        parts.folded(
+            f"Evidence{' and command' if finding.command else ''}, {labels.count(len(finding.cases), 'case')}",
+            tag("div.small", parts.bullets(finding.evidence, len(finding.evidence))),
+            parts.command(finding.command) if finding.command else None,
+            tag("div.small", parts.bullets(cases, MAX_CASES)),
+            parts.quiet(f"{others:,} more cases are left out. Narrow the filters to see them.") if others else None,
+        ),
+        data_code=finding.code,
+    )

@@ -1,0 +1,88 @@
+"""What surrounds every page: its styles, notices about the store, and the footer that watches for new rows."""
+
+import functools
+import shlex
+from importlib.resources import files
+
+import streamlit as st
+
+from collector.store.errors import StoreError
+from dashboard.charts import labels
+from dashboard.queries import Reader
+from dashboard.widgets import parts
+from dashboard.widgets.filter_bar import FILTER_KEYS, hidden_filters
+from dashboard.widgets.links import link_here
+from dashboard.widgets.markup import show, tag
+
+# A listing is cheap on a disk, but takes billed requests on S3.
+LOCAL_WATCH_S = 5
+REMOTE_WATCH_S = 60
+
+MAX_NAMED_FILES = 20
+
+
+def load_styles() -> None:
+    st.html(f"<style>{_asset('page.css')}</style>")
+    st.html(f'<div class="ts-script"></div><script>{_asset("links.js")}</script>', unsafe_allow_javascript=True)
+
+
+@functools.cache
+def _asset(name: str) -> str:
+    return files("dashboard.widgets").joinpath(name).read_text(encoding="utf-8")
+
+
+def show_hidden_filters() -> None:
+    if hidden := hidden_filters():
+        each = [tag("span", text, " ", link_here("(clear)", **{key: None})) for key, text in hidden.items()]
+        show(tag("div.line.small", tag("span.quiet", "Also filtered by"), each))
+
+
+def show_skipped(reader: Reader) -> None:
+    if skipped := reader.skipped:
+        named = [(tag("b", file.path), f": {file.reason}") for file in skipped[:MAX_NAMED_FILES]]
+        rest = f"{len(skipped) - len(named):,} more are not listed." if len(skipped) > len(named) else None
+        listing = parts.bullets(named, MAX_NAMED_FILES)
+        parts.notice(
+            f"{labels.count(len(skipped), 'file')} could not be used. Everything else is shown.",
+            tag("div.small", listing if len(named) <= 2 else parts.folded("Which files", listing, rest)),
+            tone="warning",
+        )
+
+
+def show_empty_store(reader: Reader) -> None:
+    results = f"--results {shlex.quote(str(reader.store))}"
+    parts.section("No measurements yet", "They appear here by themselves as soon as one is stored.")
+    for words, command in (
+        ("Time a built-in model on an NVIDIA GPU:", "run builtin:resnet50 --precision fp32,fp16 --batch 1,8"),
+        ("Without a GPU, time one on the CPU:", "run builtin:tiny --backend cpu --quick"),
+        ("Or bring in the trtexec logs that you have:", "import logs/"),
+    ):
+        show(words)
+        st.code(f"trt-collect {command} {results}", language=None, wrap_lines=True)
+
+
+def show_no_match(what: str = "rows") -> None:
+    filtered = any(key in st.query_params for key in FILTER_KEYS)
+    clear = link_here("Clear the filters", **dict.fromkeys(FILTER_KEYS))
+    parts.notice((f"No {what} match these filters. ", clear) if filtered else f"The store has no {what}.")
+
+
+def show_footer(reader: Reader, version: int) -> None:
+    """Say which store this is, and draw the page again when it has changed since `version`."""
+
+    @st.fragment(run_every=LOCAL_WATCH_S if reader.store.is_local else REMOTE_WATCH_S)
+    def footer() -> None:
+        trouble = None
+        # The run that draws the whole page has just looked.
+        if st.session_state.pop("_just_refreshed", None) is None:
+            try:
+                reader.refresh()
+            except StoreError as error:
+                trouble = tag("div.toned.problem", f"New rows cannot be read. {error}")
+            if reader.version != version:
+                st.rerun()
+        rows = labels.count(reader.row_count, "row")
+        show(tag("div.footer.quiet.small", f"trtscope · {rows} in {reader.store} · times are in UTC", trouble))
+
+    st.session_state["_just_refreshed"] = True
+    footer()

@@ -1,0 +1,196 @@
+"""What one row says in words and figures."""
+
+from collections.abc import Sequence
+
+from collector.store.schema import IoTensor, Row
+from dashboard.charts import labels
+from dashboard.charts.labels import duration, number, quantity, size
+from dashboard.charts.metrics import METRICS
+from dashboard.queries import series_id
+from dashboard.widgets import parts
+from dashboard.widgets.filter_bar import FILTER_KEYS
+from dashboard.widgets.links import link, row_link
+from dashboard.widgets.markup import Content, Html, show, tag
+from dashboard.widgets.tables import Column, table, text
+
+MAX_TENSORS = 100
+
+Facts = list[tuple[str, Content]]
+
+_STATUS = {
+    "invalid": "The outputs failed the check. These timings are real, but the engine must not be used.",
+    "failed": "This case failed.",
+    "unsupported": "This case cannot run here.",
+}
+_STOPS = {
+    "converged": "when the median was known well enough",
+    "time_cap": "at the time limit",
+    "duration": "after the duration asked for",
+    "quick": "early, for a quick look",
+}
+_METHODS = {"as_given": "as the model gave it", "converted": "converted with casts", "quantized": "quantized (Q/DQ)"}
+
+
+def show_header(row: Row, case: Sequence[Row]) -> None:
+    phases = [
+        tag("b", name) if other.id == row.id else row_link(name, other.id)
+        for other in labels.in_order(case, ["phase"])
+        if (name := labels.phrase("phase", other.phase))
+    ]
+    history = link("History of this series", "history", series=series_id(row), **dict.fromkeys(FILTER_KEYS))
+    show(
+        parts.heading(labels.describe(row, ("model", "device")), tag("span", parts.setting(row))),
+        tag("div.line", tag("span.quiet", labels.moment(row.measured_at)), phases, tag("span.end", history)),
+    )
+    if row.status != "ok":
+        tone = "note" if row.status == "unsupported" else "problem"
+        parts.notice(tag("b", _STATUS.get(row.status, row.status)), row.error, tone=tone)
+    if row.source == "trtexec":
+        parts.notice("Imported from trtexec. Its latency is a sum of event times: compare it with ours by compute time.")
+    if tiles := _tiles(row):
+        parts.tiles(*tiles)
+
+
+def _tiles(row: Row) -> list[Html]:
+    tiles = []
+    if row.time_to_first_result_ms is not None:
+        tiles.append(parts.tile("Time to first result", duration(row.time_to_first_result_ms), "with all of start-up"))
+    first = "First inference" if row.phase in ("cold", "after_build") else None
+    latency, compute = METRICS["latency"], METRICS["compute"]
+    for metric, name in ((latency, first), (latency.at("p99"), None), (compute, None), (METRICS["throughput"], None)):
+        if reading := metric.read(row):
+            interval = f"95%: {number(reading.low)} to {number(reading.high)}" if reading.low is not None else None
+            if metric.more_is_better:
+                tiles.append(parts.tile(metric.label, number(reading.value), "items/s"))
+            else:
+                tiles.append(parts.tile(name or metric.label, duration(reading.value), interval))
+    if row.timing_count:
+        processes = f"in {row.process_count} process{'es' * (row.process_count > 1)}" if row.process_count else None
+        tiles.append(parts.tile("Requests timed", f"{row.timing_count:,}", processes))
+    return tiles
+
+
+def show_tensors(row: Row) -> None:
+    if row.io_tensors:
+        columns: list[Column[IoTensor]] = [
+            text("Tensor", lambda tensor: tensor.name),
+            Column("Direction", lambda tensor: tensor.direction.capitalize()),
+            Column("Type", lambda tensor: tensor.dtype and parts.precision(tensor.dtype)),
+            Column("Shape", lambda tensor: tensor.shape),
+            Column("Buffer (bytes)", lambda each: None if each.size_bytes is None else f"{each.size_bytes:,}", "number"),
+        ]
+        left_out = f" The first {MAX_TENSORS} are shown." if len(row.io_tensors) > MAX_TENSORS else ""
+        parts.section("Inputs and outputs", f"Buffers must have these types, whatever the layers use.{left_out}")
+        show(table(columns, row.io_tensors[:MAX_TENSORS]))
+
+
+def show_facts(row: Row) -> None:
+    groups = {
+        "Engine": _engine(row),
+        "Output check": _output_check(row),
+        "Timing": _timing(row),
+        "GPU state": _gpu_state(row),
+        "Machine": _machine(row),
+        "Identity": _identity(row),
+    }
+    cards = [
+        parts.card(tag("h3", title), parts.facts(facts))
+        for title, facts in groups.items()
+        if any(value and value != labels.MISSING for _, value in facts)
+    ]
+    parts.section("Details")
+    show(tag("div.cards.thirds", cards))
+
+
+def _engine(row: Row) -> Facts:
+    shares = [(name, getattr(row, f"{name}_time_share")) for name in labels.PRECISIONS[:5]]
+    return [
+        ("Precision", _METHODS.get(row.precision_method or "")),
+        ("Layer time", ", ".join(f"{share:.1%} {name.upper()}" for name, share in shares if share)),
+        ("Reformatting", f"{row.reformat_time_share:.1%} of layer time" if row.reformat_time_share else None),
+        ("TF32", _either(row.tf32_used, "used", "not used") or _either(row.tf32, "allowed", "not allowed")),
+        ("Calibration", row.calibration),
+        ("Input shapes", row.input_shapes),
+        ("Built in", quantity(row.build_s, "s")),
+        ("File", size(row.engine_bytes)),
+        ("Context memory", size(row.context_memory_bytes)),
+        ("GPU memory", size(row.gpu_memory_bytes)),
+    ]
+
+
+def _output_check(row: Row) -> Facts:
+    results = {"pass": ("passed", "good"), "fail": ("failed", "problem")}
+    if row.status in ("failed", "unsupported"):
+        return []
+    return [
+        ("Result", parts.badge(*results.get(row.output_check or "", ("not checked", "warning")))),
+        ("Worst error", number(row.output_error)),
+        ("Tolerance", number(row.output_tolerance)),
+        ("Executions", row.output_executions and str(row.output_executions) or None),
+        ("Repeatable", _either(row.output_repeatable, "yes", f"no, they differ by {number(row.output_spread)}")),
+        ("NaN or infinite", f"{row.output_nonfinite:,}" if row.output_nonfinite else None),
+        ("Note", row.output_note),
+    ]
+
+
+def _timing(row: Row) -> Facts:
+    other_mode = "Without a graph" if row.cuda_graph_used else "With a graph"
+    return [
+        ("CUDA graph", _either(row.cuda_graph_used, "used", "not used")),
+        ("Why not", row.cuda_graph_note),
+        (other_mode, row.probe_latency_p50_ms and f"{duration(row.probe_latency_p50_ms)} latency p50" or None),
+        ("Fastest", duration(row.latency_min_ms)),
+        ("Latency p90", duration(row.latency_p90_ms)),
+        ("Slowest", duration(row.latency_max_ms)),
+        ("Compute varies", None if row.compute_cv_percent is None else f"{row.compute_cv_percent:.1f}% of its mean"),
+        ("Sampled for", quantity(row.sampling_s, "s")),
+        ("Stopped", _STOPS.get(row.stop_reason or "")),
+    ]
+
+
+def _gpu_state(row: Row) -> Facts:
+    if row.backend == "cpu" or row.status in ("failed", "unsupported"):
+        return []
+    unchecked = parts.quiet("not checked")
+    throttling = unchecked if row.throttle_reasons is None else row.throttle_reasons.replace("_", " ") or "none"
+    return [
+        ("SM clock", quantity(row.sm_clock_mhz, "MHz")),
+        ("Lowest seen", quantity(row.sm_clock_min_mhz, "MHz")),
+        ("Highest allowed", quantity(row.sm_clock_limit_mhz, "MHz")),
+        ("Memory clock", quantity(row.memory_clock_mhz, "MHz")),
+        ("Temperature", quantity(row.temperature_c, "°C")),
+        ("Power", quantity(row.power_w, "W")),
+        ("Power limit", quantity(row.power_limit_w, "W")),
+        ("Energy per item", quantity(row.energy_per_item_mj, "mJ")),
+        ("Throttling", throttling),
+        ("Other processes", unchecked if row.other_processes is None else str(row.other_processes or "none")),
+    ]
+
+
+def _machine(row: Row) -> Facts:
+    return [
+        ("Host", row.host),
+        ("Device", row.device),
+        ("Power mode", row.power_mode),
+        ("Capability", row.compute_capability),
+        ("Backend", f"{labels.phrase('backend', row.backend)} {row.backend_version or ''}".strip()),
+        ("Driver", row.driver_version),
+        ("CUDA", row.cuda_version),
+        ("trtscope", row.collector_version),
+    ]
+
+
+def _identity(row: Row) -> Facts:
+    return [
+        ("Row", tag("code", row.id)),
+        ("Run", tag("code", row.run_id)),
+        ("Model file", row.model_path),
+        ("Model hash", row.model_hash and tag("code", row.model_hash[:12], title=row.model_hash)),
+        ("Engine hash", row.engine_hash and tag("code", row.engine_hash[:12], title=row.engine_hash)),
+        ("Track", row.track),
+        ("Tags", [tag("div", f"{key}={value}") for key, value in row.tags.items()]),
+    ]
+
+
+def _either(flag: bool | None, yes: str, no: str) -> str | None:
+    return None if flag is None else yes if flag else no

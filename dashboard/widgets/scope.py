@@ -1,0 +1,58 @@
+"""What a page looks at, and the slow answers about it that all viewers share until the store changes."""
+
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from typing import Any
+
+import streamlit as st
+
+from collector.findings import Finding, explain
+from collector.store.schema import Row
+from dashboard.analysis.alerts import Alerts, find_alerts
+from dashboard.queries import Filters, Reader
+
+
+@dataclass(frozen=True)
+class Scope:
+    reader: Reader
+    filters: Filters
+
+    def narrowed(self, **fields: Any) -> "Scope":
+        return Scope(self.reader, self.filters.replace(**fields))
+
+    def rows(self) -> list[Row]:
+        """Each series' newest row."""
+        return self.reader.latest_rows(self.filters)
+
+    def findings(self) -> list[Finding]:
+        return _findings(self, self._identity())
+
+    def findings_around(self, row: Row) -> list[Finding]:
+        """The findings as they stood for this row: among its run's rows of the same model and device."""
+        device = (row.device,) if row.device else ()
+        return Scope(self.reader, Filters(run_id=(row.run_id,), model=(row.model,), device=device)).findings()
+
+    def alerts(self, metric: str = "latency_p50_ms", threshold_percent: float = 5.0) -> Alerts:
+        # A series goes silent without any change to the store.
+        hour = f"{now():%F %H}"
+        return _alerts(self, self._identity(), hour, metric, threshold_percent)
+
+    def _identity(self) -> tuple[str, int, str]:
+        return str(self.reader.store), self.reader.version, repr(self.filters)
+
+
+def now() -> datetime:
+    return datetime.now(timezone.utc)
+
+
+@st.cache_resource(max_entries=32, show_spinner=False)
+def _findings(_scope: Scope, identity: object) -> list[Finding]:
+    return explain(_scope.rows())
+
+
+@st.cache_resource(max_entries=32, show_spinner="Reading the history")
+def _alerts(_scope: Scope, identity: object, hour: str, metric: str, threshold_percent: float) -> Alerts:
+    points = _scope.reader.history(_scope.filters, metric)
+    return find_alerts(
+        points, _scope.rows(), _scope.reader.light_rows, now=now(), metric=metric, threshold_percent=threshold_percent
+    )

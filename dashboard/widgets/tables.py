@@ -1,0 +1,55 @@
+"""Tables whose rows open what they show."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from dashboard.charts import labels
+from dashboard.widgets.links import row_link
+from dashboard.widgets.markup import Content, Html, tag
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Column(Generic[T]):
+    title: Content
+    cell: Callable[[T], Content]
+    look: str = ""
+
+
+def text(title: Content, cell: Callable[[T], Content]) -> Column[T]:
+    """A column of users' text, which may be long and have no spaces to break at."""
+    return Column(title, cell, "long")
+
+
+def figures(title: Content, value: Callable[[T], float | None]) -> Column[T]:
+    return Column(title, lambda item: labels.number(value(item)), "number")
+
+
+def table(
+    columns: Sequence[Column[T]],
+    items: Iterable[T] = (),
+    *,
+    groups: Iterable[tuple[Content, Sequence[T]]] = (),
+    opens: Callable[[T], str] | None = None,
+) -> Html:
+    """The items, or titled groups of them. `opens` gives the id of a line's row. A column with nothing is left out."""
+    titled = [(None, list(items)), *groups]
+    cells = [[[column.cell(item) for column in columns] for item in group] for _, group in titled]
+    filled = [
+        place
+        for place in range(len(columns))
+        if any(line[place] and line[place] != labels.MISSING for group in cells for line in group)
+    ]
+    body = []
+    for (title, group), lines in zip(titled, cells, strict=True):
+        if title and group:
+            body.append(tag("tr", tag("th.long", title, colspan=str(len(filled)), scope="rowgroup")))
+        for item, line in zip(group, lines, strict=True):
+            if opens:
+                line[0] = row_link(line[0], opens(item))
+            drawn = [tag(f"td.{columns[place].look}", line[place]) for place in filled]
+            body.append(tag("tr.opens" if opens else "tr", drawn))
+    head = [tag(f"th.{columns[place].look}", columns[place].title, scope="col") for place in filled]
+    return tag("div.scroll", tag("table", tag("thead", tag("tr", head)), tag("tbody", body)))
