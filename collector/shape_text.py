@@ -43,8 +43,8 @@ def format_shape(shape: Shape) -> str:
 
 def format_shapes(shapes: Mapping[str, Shape]) -> str:
     """The inverse of `parse_shapes`, sorted by name so that equal shapes give equal text."""
-    return ",".join(f"{_quoted(name)}:{format_shape(shapes[name])}" for name in sorted(shapes))
+    return ",".join(f"{quoted_name(name)}:{format_shape(shapes[name])}" for name in sorted(shapes))
 
 
-def _quoted(name: str) -> str:
+def quoted_name(name: str) -> str:
     return f"'{name}'" if ":" in name or "," in name else name

@@ -26,13 +26,13 @@ from collector.backends.interface import (
 )
 from collector.backends.layers import read_layers
 from collector.errors import CaseFailedError, UnsupportedError
+from collector.models.runtime import explained, open_session, session_options, tensor_outputs
 from collector.models.tensors import cast_input
 from collector.shape_text import format_shape
 from collector.stats.percentiles import median
 from collector.store.schema import IoTensor, Layer
 
 _DTYPES = {"float": "fp32", "float16": "fp16", "bfloat16": "bf16", "double": "fp64"}
-_FATAL_ONLY = 4
 
 
 class CpuBackend:
@@ -40,10 +40,10 @@ class CpuBackend:
         return Platform(backend="cpu", version=onnxruntime.__version__, device=_processor_name())
 
     def build(self, request: BuildRequest, target: Path) -> None:
-        options = _options()
+        options = session_options("ENABLE_ALL")
         options.optimized_model_filepath = str(target)
         options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
-        _session(request.onnx_path, options)
+        open_session(request.onnx_path, options)
 
     def describe(self, request: LoadRequest) -> EngineDescription:
         raise UnsupportedError("A saved TensorRT engine cannot run on the CPU. Give its ONNX file instead.")
@@ -51,7 +51,7 @@ class CpuBackend:
     @contextlib.contextmanager
     def load(self, request: LoadRequest, inputs: Arrays, stopwatch: Stopwatch) -> Iterator["CpuRunner"]:
         with stopwatch.stage("deserialize_ms"):
-            session = _session(request.engine_path, _options(optimized=True))
+            session = open_session(request.engine_path, session_options("DISABLE_ALL"))
         yield CpuRunner(session, request.engine_path, inputs)
 
 
@@ -70,14 +70,13 @@ class CpuRunner:
             start = time.perf_counter()
             outputs = run(None, feed)
             elapsed_ms = (time.perf_counter() - start) * 1000
-        except Exception as error:  # ONNX Runtime's exceptions share no base class.
-            raise _explained(error, "run") from error
+        except Exception as error:
+            raise explained(error, "run") from error
         self._outputs = outputs
         return Timing(elapsed_ms, elapsed_ms)
 
     def outputs(self) -> Arrays:
-        named = zip(self._session.get_outputs(), self._outputs, strict=True)
-        return {tensor.name: value for tensor, value in named if isinstance(value, np.ndarray)}
+        return tensor_outputs(self._session, self._outputs)
 
     def clear_outputs(self) -> None:
         self._outputs = []
@@ -94,9 +93,9 @@ class CpuRunner:
     def profile_layers(self, runs: int) -> list[Layer]:
         """The profile has the types that each kernel was given, which shows an FP16 model that ran in FP32."""
         with tempfile.TemporaryDirectory() as folder:
-            options = _options(optimized=True)
+            options = session_options("DISABLE_ALL")
             options.enable_profiling, options.profile_file_prefix = True, f"{folder}/profile"
-            session = _session(self._path, options)
+            session = open_session(self._path, options)
             for _ in range(runs):
                 session.run(None, self._feed)
             events = msgspec.json.decode(Path(session.end_profiling()).read_bytes())
@@ -130,29 +129,6 @@ class CpuRunner:
 
     def runtime_cache(self) -> bytes:
         raise UnsupportedError("Only TensorRT-RTX has a runtime cache.")
-
-
-def _options(optimized: bool = False) -> Any:
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = _FATAL_ONLY
-    if optimized:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return options
-
-
-def _session(path: str, options: Any) -> Any:
-    try:
-        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    except Exception as error:
-        raise _explained(error, "load") from error
-
-
-def _explained(error: Exception, action: str) -> Exception:
-    cause = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : (Load model from .* failed:)?", "", str(error)).strip()
-    if "NOT_IMPLEMENTED" in str(error):
-        return UnsupportedError(f"ONNX Runtime has no CPU kernel for this model in this precision: {cause}")
-    return CaseFailedError(f"ONNX Runtime could not {action} the model: {cause}")
 
 
 def _dtype(described: str) -> str:

@@ -2,19 +2,21 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
 from collector.backends.choice import CPU_ADVICE, choose_backend
 from collector.backends.interface import Platform
 from collector.cache import Cache
-from collector.case import Backend, Case
+from collector.case import Backend, Case, Precision
 from collector.errors import UnsupportedError, UsageError, UserError
 from collector.measure.gpu_lock import gpu_lock
 from collector.measure.process import Budget, Worker
 from collector.measure.survey import Subject, find_platform, open_subject
-from collector.models.inputs import check_data_file
+from collector.models.inputs import check_data
+from collector.models.data_file import data_shapes
+from collector.suite.values import nearest
 from collector.models.shapes import Binding, bind_shapes
 from collector.shape_text import format_shapes
 
@@ -34,8 +36,13 @@ class Plan(msgspec.Struct, frozen=True):
     failure: UserError | None = None
 
     @property
+    def is_as_given(self) -> bool:
+        """Whether the file decides the precision and the I/O types, and not the case."""
+        return self.case.is_saved_engine or (self.subject is not None and self.subject.model.precision != "fp32")
+
+    @property
     def precision(self) -> str:
-        if self.case.is_saved_engine:
+        if self.is_as_given:
             return self.subject.model.precision if self.subject else "unknown"
         return self.case.precision
 
@@ -57,6 +64,7 @@ class Planner:
             plan = self._plan(case)
             bound = {"shapes": plan.binding.shapes, "batch": None} if plan.binding else {}
             plans.setdefault(msgspec.json.encode(_with(plan.case, **bound), order="sorted"), plan)
+        _check_kept_operators(list(plans.values()))
         return list(plans.values())
 
     def _plan(self, case: Case) -> Plan:
@@ -66,12 +74,14 @@ class Planner:
             return Plan(_applicable(case, platform), platform, failure=subject)
         model = subject.model
         if not case.is_saved_engine and model.precision != "fp32":
-            case = _with(case, precision=model.precision, calibration=None, keep_fp32=())
+            precision = model.precision if model.precision in get_args(Precision) else "fp32"
+            case = _with(case, precision=precision, io_precision="fp32", calibration=None, keep_fp32=())
         case = _applicable(case, platform)
         try:
             binding = bind_shapes(model.inputs, case)
-            for file in filter(None, (case.inputs, case.calibration)):
-                check_data_file(model.inputs, file)
+            check_data(model.inputs, binding, case.inputs)
+            if case.calibration:
+                data_shapes(model.inputs, case.calibration)
         except UsageError as error:
             raise UsageError(f"{case.model}: {error}") from None
         except UserError as error:
@@ -118,7 +128,17 @@ def _applicable(case: Case, platform: Platform) -> Case:
     )
 
 
+def _check_kept_operators(plans: Sequence[Plan]) -> None:
+    """A suite's default may suit only some of its models. A name that suits none is a slip."""
+    keeping = [(plan.case.keep_fp32, plan.subject.model) for plan in plans if plan.case.keep_fp32 and plan.subject]
+    operators = {operator.lower(): operator for _, model in keeping for operator in model.operators}
+    for name in (name for names, _ in keeping for name in names if name.lower() not in operators):
+        raise UsageError(f"--keep-fp32: No model has the operator {name!r}. {nearest(name, sorted(operators.values()))}")
+
+
 def _impossible(case: Case, platform: Platform, binding: Binding) -> UnsupportedError | None:
+    if platform.backend == "cpu" and case.precision in ("bf16", "fp8"):
+        return UnsupportedError(f"ONNX Runtime has no {case.precision} kernels for the CPU. Use fp32, fp16 or int8 there.")
     least = _LEAST_COMPUTE_CAPABILITY.get(case.precision)
     if least and platform.compute_capability and float(platform.compute_capability) < least:
         return UnsupportedError(

@@ -11,11 +11,9 @@ from collector.case import Case
 from collector.errors import CaseFailedError
 from collector.measure.host import free_memory_bytes
 from collector.measure.survey import Subject, check_unchanged
-from collector.models.convert import Converted, convert_model
+from collector.models.model import Converted, Reference
 from collector.models.inputs import make_inputs
-from collector.models.reference import Reference, reference_data
 from collector.models.shapes import Binding
-from collector.models.source import open_model
 from collector.models.tensors import load_arrays, numpy_dtype, save_arrays
 
 _MOST_SHAPE_VALUES = 64  # TensorRT's limit for a shape tensor
@@ -36,6 +34,11 @@ def prepare(case: Case, subject: Subject, binding: Binding, cache: Cache) -> Pre
         raise CaseFailedError(f"The inputs need {needed:,} bytes, and the host has {free:,} free. Try a smaller batch.")
     if case.is_saved_engine:
         return Prepared(None, _engine_inputs(case, subject, binding, cache))
+    # Only a worker needs ONNX and ONNX Runtime.
+    from collector.models.convert import convert_model
+    from collector.models.reference import reference_data
+    from collector.models.source import open_model
+
     if case.is_builtin and not Path(model.path).exists():  # The cache was trimmed since the run began.
         model = open_model(case.model, cache)
     reference = reference_data(model, case, binding, cache)

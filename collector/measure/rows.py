@@ -15,11 +15,11 @@ from collector.measure.gpu_state import summarize
 from collector.measure.outcome import Outcome
 from collector.measure.output_check import worst_check
 from collector.measure.timing_columns import Columns, distribution, start_columns, warm_columns
+from collector.models.tensors import FLOAT_TYPES
 from collector.shape_text import format_shapes
 from collector.store.schema import IoTensor, Row
 from collector.suite import case_command
 
-_FLOAT_TYPES = ("fp32", "fp16", "bf16", "fp8", "fp64")
 
 
 def new_id() -> str:
@@ -79,7 +79,7 @@ def _case_columns(outcome: Outcome) -> Columns:
         "item_shapes": format_shapes(binding.item_shapes) if binding else None,
         "rebatched": binding.rebatched if binding else None,
         "precision": plan.precision,
-        "io_precision": case.io_precision if built else None,
+        "io_precision": None if plan.is_as_given else case.io_precision,
         "cuda_graph": case.cuda_graph if on_gpu else None,
         "tf32": case.tf32 if on_gpu and built else None,
         "keep_fp32": ",".join(case.keep_fp32) or None,
@@ -151,5 +151,5 @@ def _result_columns(outcome: Outcome) -> Columns:
 
 
 def _io_precision(tensors: list[IoTensor]) -> str | None:
-    types = {tensor.dtype for tensor in tensors if tensor.dtype in _FLOAT_TYPES}
+    types = {tensor.dtype for tensor in tensors if tensor.dtype in FLOAT_TYPES}
     return "mixed" if len(types) > 1 else next(iter(types), None)

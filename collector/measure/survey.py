@@ -9,8 +9,7 @@ from collector.backends.interface import LoadRequest, Platform
 from collector.cache import Cache, content_hash
 from collector.case import Backend, Case
 from collector.errors import CaseFailedError
-from collector.models.source import Model, open_model
-from collector.models.tensors import InputSpec
+from collector.models.model import InputSpec, Model
 
 
 class Subject(msgspec.Struct, frozen=True):
@@ -28,13 +27,16 @@ def find_platform(backend: Backend, gpu: int) -> Platform:
 def open_subject(case: Case, backend: Backend, cache: Cache) -> Subject:
     stamp = file_stamp(case)
     if not case.is_saved_engine:
+        from collector.models.source import open_model
+
         return Subject(open_model(case.model, cache), stamp)
     described = open_backend(backend, case.gpu).describe(LoadRequest(engine_path=case.model, plugins=case.plugins))
     inputs = tuple(
         InputSpec(name=each.name, dtype=each.dtype, dims=each.dims, default_shape=described.opt_shapes[each.name])
         for each in described.inputs
     )
-    model = Model(path=case.model, hash=content_hash(Path(case.model)), precision=described.precision, inputs=inputs)
+    path = Path(case.model)
+    model = Model(path=case.model, hash=content_hash(path), precision=described.precision, inputs=inputs, size_bytes=path.stat().st_size)
     return Subject(model, stamp, {each.name: each.opt_values for each in described.inputs if each.opt_values})
 
 

@@ -1,1 +1,3 @@
-"""ONNX in, ONNX out: shapes, inputs, precisions, references and the built-in models."""
+"""ONNX in, ONNX out: shapes, inputs, precision and the built-in models."""
+
+BUILTIN_NAMES = ("tiny", "resnet18", "resnet50", "encoder")

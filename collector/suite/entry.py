@@ -93,10 +93,10 @@ class Entry:
 
     def _check_time(self, case: Case) -> None:
         for setting, seconds in (("duration", case.duration_s), ("idle gap", case.idle_gap_s)):
-            if seconds is not None and seconds >= case.timeout_s:
+            if seconds is not None and seconds * case.processes >= case.timeout_s:
                 raise UsageError(
-                    f"{self.place}: The {setting} of {seconds:g} s does not fit the timeout of {case.timeout_s:g} s."
-                    " Raise the timeout."
+                    f"{self.place}: The {setting} of {seconds:g} s, in each process, does not fit the timeout of"
+                    f" {case.timeout_s:g} s. Raise the timeout."
                 )
 
 

@@ -1,0 +1,170 @@
+"""A model that is being edited. Its weights are held apart, so that ONNX's tools are quick and work past 2 GB."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.inliner
+import onnx.version_converter
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, external_data_helper, helper, numpy_helper
+
+from collector.errors import UnsupportedError
+from collector.models.tensors import Array
+
+MODEL_FILE = "model.onnx"
+_WEIGHTS_FILE = "weights"
+_MOST_INLINE_VALUES = 1024  # Shape inference reads small constants, so those stay in the graph.
+_ALIGNMENT = 64
+
+
+def subgraphs(node: NodeProto) -> list[GraphProto]:
+    return [graph for each in node.attribute for graph in ([each.g] if each.HasField("g") else each.graphs)]
+
+
+def all_graphs(graph: GraphProto) -> Iterator[GraphProto]:
+    yield graph
+    for node in graph.node:
+        for inner in subgraphs(node):
+            yield from all_graphs(inner)
+
+
+def all_nodes(graph: GraphProto) -> Iterator[NodeProto]:
+    return (node for each in all_graphs(graph) for node in each.node)
+
+
+def constant_tensors(graph: GraphProto) -> dict[str, TensorProto]:
+    """This graph's initializers and Constant nodes. Paddle exports every weight as a node."""
+    nodes = [node for node in graph.node if node.op_type == "Constant" and node.attribute[0].name == "value"]
+    return {each.name: each for each in graph.initializer} | {node.output[0]: node.attribute[0].t for node in nodes}
+
+
+def replace_nodes(graph: GraphProto, nodes: list[NodeProto]) -> None:
+    copies = GraphProto(node=nodes)
+    graph.ClearField("node")
+    graph.node.extend(copies.node)
+
+
+class Graph:
+    """`proto` has no initializers. They are in `constants`."""
+
+    def __init__(self, proto: ModelProto, constants: dict[str, Array]) -> None:
+        self.proto, self.constants = proto, constants
+        self._numbers = itertools.count()
+
+    @classmethod
+    def load(cls, path: Path) -> "Graph":
+        proto, folder = onnx.load(path, format="protobuf", load_external_data=False), str(path.parent)
+        graph = proto.graph
+        constants = {
+            name: numpy_helper.to_array(TensorProto.FromString(tensor.SerializeToString()), folder)
+            for name, tensor in constant_tensors(graph).items()
+        }
+        graph.ClearField("initializer")
+        for field in (graph.input, graph.node):  # Old models list their weights as inputs too.
+            for index in reversed(range(len(field))):
+                entry = field[index]
+                if (entry.output[0] if isinstance(entry, NodeProto) and entry.output else entry.name) in constants:
+                    del field[index]
+        external_data_helper.load_external_data_for_model(proto, folder)
+        proto.ir_version = max(proto.ir_version, 4)
+        return cls(onnx.inliner.inline_local_functions(proto) if proto.functions else proto, constants)
+
+    @property
+    def opset(self) -> int:
+        return next((each.version for each in self.proto.opset_import if each.domain in ("", "ai.onnx")), 1)
+
+    def fresh_name(self, stem: str) -> str:
+        return f"{stem}__t{next(self._numbers)}"
+
+    def add_constant(self, stem: str, value: Array) -> str:
+        name = self.fresh_name(stem)
+        self.constants[name] = value
+        return name
+
+    def free_dimensions(self, batch_axes: Mapping[str, int]) -> None:
+        """Make these axes dynamic, and forget every other name and inner shape: exports often have them wrong."""
+        for graph in all_graphs(self.proto.graph):
+            for value in (*graph.value_info, *graph.output):
+                if value.type.HasField("tensor_type"):
+                    for dimension in value.type.tensor_type.shape.dim:
+                        dimension.Clear()
+        for value in self.proto.graph.input:
+            for axis, dimension in enumerate(value.type.tensor_type.shape.dim):
+                if axis == batch_axes.get(value.name):
+                    dimension.dim_param = "batch"
+                elif dimension.dim_value <= 0:
+                    dimension.Clear()
+
+    def element_types(self) -> dict[str, int]:
+        """The type of every tensor that ONNX can work out, in subgraphs too."""
+        types = {}
+        for graph in all_graphs(onnx.shape_inference.infer_shapes(self._skeleton()).graph):
+            types |= {each.name: each.type.tensor_type.elem_type for each in (*graph.input, *graph.value_info, *graph.output)}
+            types |= {each.name: each.data_type for each in graph.initializer}
+        return types
+
+    def raise_opset(self, opset: int) -> None:
+        if self.opset >= opset:
+            return
+        try:
+            proto = onnx.version_converter.convert_version(self._skeleton(), opset)
+        except (RuntimeError, onnx.version_converter.ConvertError, onnx.shape_inference.InferenceError) as error:
+            raise UnsupportedError(
+                f"This precision needs opset {opset}, and ONNX cannot raise the model from {self.opset}."
+                f" Export it at opset {opset}. ONNX said: {error}"
+            ) from error
+        graph = proto.graph
+        self.constants |= {each.name: numpy_helper.to_array(each) for each in graph.initializer}
+        inputs = GraphProto(input=[each for each in graph.input if each.name not in self.constants])
+        for field in ("initializer", "input", "value_info"):
+            graph.ClearField(field)
+        graph.input.extend(inputs.input)
+        proto.ir_version = max(proto.ir_version, helper.find_min_ir_version_for([helper.make_opsetid("", opset)]))
+        self.proto = proto
+
+    def save(self, folder: Path) -> Path:
+        """Write the model, with its large weights in a side file."""
+        proto = ModelProto.FromString(self.proto.SerializeToString())
+        with (folder / _WEIGHTS_FILE).open("wb") as file:
+            for name, value in self._used_constants().items():
+                if value.size <= _MOST_INLINE_VALUES or value.dtype.kind == "O":
+                    proto.graph.initializer.append(numpy_helper.from_array(value, name))
+                    continue
+                file.write(bytes(-file.tell() % _ALIGNMENT))
+                content = _raw_bytes(value)
+                tensor = proto.graph.initializer.add(
+                    name=name, dims=value.shape, data_type=_element_type(value), data_location=TensorProto.EXTERNAL
+                )
+                for key, entry in (("location", _WEIGHTS_FILE), ("offset", file.tell()), ("length", len(content))):
+                    tensor.external_data.add(key=key, value=str(entry))
+                file.write(content)
+        (folder / MODEL_FILE).write_bytes(proto.SerializeToString())
+        return folder / MODEL_FILE
+
+    def _used_constants(self) -> dict[str, Array]:
+        used = {name for node in all_nodes(self.proto.graph) for name in node.input}
+        used |= {value.name for graph in all_graphs(self.proto.graph) for value in graph.output}
+        return {name: value for name, value in self.constants.items() if name in used}
+
+    def _skeleton(self) -> ModelProto:
+        """A valid model in which the large weights are inputs."""
+        proto = ModelProto.FromString(self.proto.SerializeToString())
+        for name, value in self._used_constants().items():
+            if math.prod(value.shape) <= _MOST_INLINE_VALUES:
+                proto.graph.initializer.append(numpy_helper.from_array(value, name))
+            else:
+                proto.graph.input.append(helper.make_tensor_value_info(name, _element_type(value), value.shape))
+        return proto
+
+
+def _element_type(value: Array) -> int:
+    return helper.np_dtype_to_tensor_dtype(value.dtype)
+
+
+def _raw_bytes(value: Array) -> bytes | memoryview:
+    if value.dtype.itemsize == 1:  # ONNX packs 4-bit types two to a byte.
+        return numpy_helper.from_array(value).raw_data
+    return np.ascontiguousarray(value).reshape(-1).view(np.uint8).data
