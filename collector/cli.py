@@ -6,7 +6,14 @@ from typing import Annotated
 import typer
 
 from collector import __version__
+from collector.commands.build import build
+from collector.commands.compact import compact
+from collector.commands.doctor import doctor
+from collector.commands.import_logs import import_logs
+from collector.commands.options import say
+from collector.commands.run import run
 from collector.errors import UsageError, UserError
+from collector.store.errors import StoreError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -19,14 +26,23 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _root(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
 ) -> None:
     """Build, load and time TensorRT engines, and append the measurements to a Parquet store."""
+
+
+app.command()(run)
+app.command()(build)
+app.command("import")(import_logs)
+app.command()(compact)
+app.command()(doctor)
 
 
 def main() -> None:
     try:
         app(prog_name="trt-collect")
-    except UserError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, UsageError) else 1)
+    except (UserError, StoreError) as error:
+        say(f"Error: {error}")
+        sys.exit(2 if isinstance(error, UsageError | StoreError) else 1)

@@ -8,7 +8,7 @@ from collector.case import Backend as BackendName
 from collector.errors import UsageError
 
 MODULES: dict[BackendName, str] = {"tensorrt": "tensorrt", "tensorrt-rtx": "tensorrt_rtx"}
-INSTALL_COMMANDS = {
+INSTALL_COMMANDS: dict[BackendName, str] = {
     "tensorrt": "pip install 'trtscope[tensorrt]' (for CUDA 12: 'trtscope[tensorrt-cu12]')",
     "tensorrt-rtx": "pip install 'trtscope[rtx]'",
 }

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 import onnxruntime
 
 from collector.backends.interface import (
@@ -25,7 +24,7 @@ from collector.backends.interface import (
     Timing,
 )
 from collector.backends.layers import read_layers
-from collector.errors import CaseFailedError, UnsupportedError
+from collector.errors import UnsupportedError
 from collector.models.runtime import explained, open_session, session_options, tensor_outputs
 from collector.models.tensors import cast_input
 from collector.shape_text import format_shape

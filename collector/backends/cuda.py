@@ -86,7 +86,7 @@ class Resources(contextlib.ExitStack):
 
     def pinned_memory(self, size_bytes: int) -> NDArray[np.uint8]:
         address = self._own(driver.cuMemHostAlloc(max(size_bytes, 1), 0), driver.cuMemFreeHost)
-        return np.frombuffer((ctypes.c_uint8 * max(size_bytes, 1)).from_address(int(address)), np.uint8)
+        return np.ctypeslib.as_array((ctypes.c_uint8 * max(size_bytes, 1)).from_address(int(address)))
 
     def graph(self, stream: Any, enqueue: Callable[[], None]) -> Any:
         """Capture what `enqueue` puts on the stream, ready to launch."""

@@ -128,5 +128,7 @@ class Backend(Protocol):
 
     def describe(self, request: LoadRequest) -> EngineDescription: ...
 
-    def load(self, request: LoadRequest, inputs: Arrays, stopwatch: Stopwatch) -> contextlib.AbstractContextManager[Runner]:
+    def load(
+        self, request: LoadRequest, inputs: Arrays, stopwatch: Stopwatch
+    ) -> contextlib.AbstractContextManager[Runner]:
         """Get ready to run, without running anything."""

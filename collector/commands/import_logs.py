@@ -1,11 +1,12 @@
 """`trt-collect import`."""
 
-import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
+from collector.commands import options
+from collector.commands.options import option, say
 from collector.errors import UsageError
 
 if TYPE_CHECKING:
@@ -17,29 +18,23 @@ T = TypeVar("T")
 _ROWS_IN_A_FILE = 500
 
 
-def _option(metavar: str, meaning: str) -> Any:
-    return typer.Option(metavar=metavar, help=meaning)
-
-
 def import_logs(
     files: Annotated[
         list[str],
         typer.Argument(metavar="FILE...", help="Logs, their exported JSON, folders, or - for standard input."),
     ],
-    name: Annotated[str | None, _option("TEXT", "The model's name. Default: its file's name in the log.")] = None,
-    device: Annotated[str | None, _option("TEXT", "The GPU or board, for logs that name none or all the same.")] = None,
-    precision: Annotated[str | None, _option("P", "The engine's precision, where the log does not prove it.")] = None,
-    batch: Annotated[str | None, _option("N", "The batch size, where the log does not prove it.")] = None,
+    name: Annotated[str | None, option("TEXT", "The model's name. Default: its file's name in the log.")] = None,
+    device: Annotated[str | None, option("TEXT", "The GPU or board, for logs that name none or all the same.")] = None,
+    precision: Annotated[str | None, option("P", "The engine's precision, where the log does not prove it.")] = None,
+    batch: Annotated[str | None, option("N", "The batch size, where the log does not prove it.")] = None,
     timezone: Annotated[
-        str | None, _option("ZONE", "The logs' zone: Europe/Berlin, UTC, +08:00. Default: local.")
+        str | None, option("ZONE", "The logs' zone: Europe/Berlin, UTC, +08:00. Default: local.")
     ] = None,
-    host_name: Annotated[str | None, _option("TEXT", "The host that ran trtexec. Default: none.")] = None,
-    track: Annotated[str, _option("LABEL", "Which history the rows join.")] = "main",
-    tag: Annotated[list[str] | None, _option("KEY=VALUE", "A label for every row. Repeatable.")] = None,
+    host_name: Annotated[str | None, option("TEXT", "The host that ran trtexec. Default: none.")] = None,
+    track: options.Track = None,
+    tag: options.Tag = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the rows, and store nothing.")] = False,
-    results: Annotated[
-        str | None, _option("PATH_OR_S3_URL", "The store. Default: TRTSCOPE_RESULTS, else ./results/runs.")
-    ] = None,
+    results: options.Results = None,
 ) -> None:
     """Add trtexec's results to the store.
 
@@ -51,16 +46,13 @@ def import_logs(
       trt-collect import logs/ --timezone UTC
       trtexec --onnx=model.onnx 2>&1 | trt-collect import -
     """
-    from collector.findings.wording import printable
+    from collector.findings.wording import counted, printable
     from collector.importers.rows import Labels
     from collector.importers.trtexec import read_trtexec
     from collector.importers.zones import parse_zone
     from collector.store.kept import append_or_keep, send_kept
     from collector.store.store import open_store
     from collector.suite import values
-
-    def say(message: str) -> None:
-        print(printable(message), file=sys.stderr)
 
     labels = Labels(
         name=_read("--name", values.parse_label, name),
@@ -87,9 +79,9 @@ def import_logs(
             say(warning)
     for row in rows:
         print(printable(_describe(row)))
-    print(f"{'Would import' if dry_run else 'Imported'} {_runs(len(rows))}.")
+    print(f"{'Would import' if dry_run else 'Imported'} {counted(len(rows), 'run')}.")
     if repeats := len(imported.rows) - len(rows):
-        print(f"Already in the store, and left unchanged: {_runs(repeats)}.")
+        print(f"Already in the store, and left unchanged: {counted(repeats, 'run')}.")
     if imported.problems:
         raise typer.Exit(1)
 
@@ -111,7 +103,3 @@ def _describe(row: "Row") -> str:
     if row.items_per_s:
         figures.append(f"{row.items_per_s:,.1f} items/s")
     return f"{row.measured_at:%Y-%m-%d %H:%M} UTC  {row.status:<6}  {case}: {row.error or ', '.join(figures)}"
-
-
-def _runs(count: int) -> str:
-    return f"{count:,} run{'' if count == 1 else 's'}"

@@ -25,7 +25,7 @@ _NEEDS_ITS_GRAPH = Diagnosis(
     severity="note",
     title="These timings depend on a CUDA graph",
     cause="Without a graph the host launches kernels one by one, more slowly than the GPU runs them.",
-    next_step="Replay a CUDA graph in your application too, or plan with the slower figure. Measure both ways to be sure.",
+    next_step="Replay a CUDA graph in your application too, or plan with the slower figure, measured in full.",
 )
 _COPIES = Diagnosis(cause="Moving the inputs and outputs between host and GPU outweighs the work.", next_step=SEND_LESS)
 

@@ -25,7 +25,7 @@ _COMPILING = Diagnosis(
     next_step=_WARM_UP + " A runtime cache keeps the compiled kernels for the next process.",
 )
 _IDLE = Diagnosis(
-    next_step="If requests come this rarely, plan with the idle figure. Locked clocks (nvidia-smi -lgc, jetson_clocks), "
+    next_step="If requests are this rare, plan with the idle figure. Locked clocks (nvidia-smi -lgc, jetson_clocks), "
     "a CPU governor set to performance, or a dummy request just ahead may narrow the gap."
 )
 
@@ -96,7 +96,8 @@ def idle_penalty(row: Row, peers: Peers) -> Observation | None:
         diagnosis=_IDLE,
         row=row,
         others=(warm,),
-        claim=f"after {pause} a request takes {ms(cost.top.value)}, {times(cost.value)} the warm {ms(cost.bottom.value)}.",
+        claim=f"after {pause} a request takes {ms(cost.top.value)}, "
+        f"{times(cost.value)} the warm {ms(cost.bottom.value)}.",
         summary=f"{times(cost.value)} the warm time after {pause}",
         evidence=(cost.describe("idle", "warm"), compute.describe("idle", "warm") if compute else None),
         size=cost.value,

@@ -70,7 +70,9 @@ def check_outputs(
 
 def worst_check(checks: Sequence[OutputCheck]) -> OutputCheck:
     """One verdict from those of a case's processes."""
-    worst = max(checks, key=lambda c: (c.output_nonfinite, not c.output_repeatable, bool(c.failure), c.output_error or 0))
+    worst = max(
+        checks, key=lambda c: (c.output_nonfinite, not c.output_repeatable, bool(c.failure), c.output_error or 0)
+    )
     errors = [check.output_error for check in checks if check.output_error is not None]
     return msgspec.structs.replace(
         worst,

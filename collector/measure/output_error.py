@@ -36,7 +36,9 @@ def distance(found: Array, expected: Array) -> Distance:
     if not errors.any():
         return Distance(0.0, "relative RMS error")
     whole = Distance(float(np.sqrt(errors.mean() / (energy.mean() or 1.0))), "relative RMS error")
-    return max([whole, *(each for axis in range(expected.ndim) for each in _small_channels(errors, energy, expected, axis))])
+    return max(
+        [whole, *(each for axis in range(expected.ndim) for each in _small_channels(errors, energy, expected, axis))]
+    )
 
 
 def _small_channels(errors: Array, energy: Array, expected: Array, axis: int) -> Iterator[Distance]:

@@ -14,11 +14,11 @@ from collector.errors import UnsupportedError, UsageError, UserError
 from collector.measure.gpu_lock import gpu_lock
 from collector.measure.process import Budget, Worker
 from collector.measure.survey import Subject, find_platform, open_subject
-from collector.models.inputs import check_data
 from collector.models.data_file import data_shapes
-from collector.suite.values import nearest
+from collector.models.inputs import check_data
 from collector.models.shapes import Binding, bind_shapes
 from collector.shape_text import format_shapes
+from collector.suite.values import nearest
 
 _SURVEY_LIMIT_S = 300.0  # A short --timeout is meant for cases, not for reading a model.
 _LEAST_COMPUTE_CAPABILITY = {"bf16": 8.0, "fp8": 8.9}
@@ -133,12 +133,16 @@ def _check_kept_operators(plans: Sequence[Plan]) -> None:
     keeping = [(plan.case.keep_fp32, plan.subject.model) for plan in plans if plan.case.keep_fp32 and plan.subject]
     operators = {operator.lower(): operator for _, model in keeping for operator in model.operators}
     for name in (name for names, _ in keeping for name in names if name.lower() not in operators):
-        raise UsageError(f"--keep-fp32: No model has the operator {name!r}. {nearest(name, sorted(operators.values()))}")
+        raise UsageError(
+            f"--keep-fp32: No model has the operator {name!r}. {nearest(name, sorted(operators.values()))}"
+        )
 
 
 def _impossible(case: Case, platform: Platform, binding: Binding) -> UnsupportedError | None:
     if platform.backend == "cpu" and case.precision in ("bf16", "fp8"):
-        return UnsupportedError(f"ONNX Runtime has no {case.precision} kernels for the CPU. Use fp32, fp16 or int8 there.")
+        return UnsupportedError(
+            f"ONNX Runtime has no {case.precision} kernels for the CPU. Use fp32, fp16 or int8 there."
+        )
     least = _LEAST_COMPUTE_CAPABILITY.get(case.precision)
     if least and platform.compute_capability and float(platform.compute_capability) < least:
         return UnsupportedError(

@@ -11,8 +11,8 @@ from collector.case import Case
 from collector.errors import CaseFailedError
 from collector.measure.host import free_memory_bytes
 from collector.measure.survey import Subject, check_unchanged
-from collector.models.model import Converted, Reference
 from collector.models.inputs import make_inputs
+from collector.models.model import Converted, Reference
 from collector.models.shapes import Binding
 from collector.models.tensors import load_arrays, numpy_dtype, save_arrays
 

@@ -21,7 +21,6 @@ from collector.store.schema import IoTensor, Row
 from collector.suite import case_command
 
 
-
 def new_id() -> str:
     return uuid.uuid4().hex[:20]
 
@@ -66,7 +65,9 @@ def _phase_columns(outcome: Outcome, power_w: float | None) -> list[Columns]:
 def _case_columns(outcome: Outcome) -> Columns:
     plan, case, binding = outcome.plan, outcome.plan.case, outcome.plan.binding
     on_gpu, built = plan.platform.backend != "cpu", not case.is_saved_engine
-    profile = case.profile and " ".join(f"{end}={format_shapes(shapes)}" for end, shapes in asdict(case.profile).items())
+    profile = case.profile and " ".join(
+        f"{end}={format_shapes(shapes)}" for end, shapes in asdict(case.profile).items()
+    )
     return {
         "host": case.host_name or socket.gethostname(),
         "track": case.track,

@@ -36,7 +36,13 @@ def open_subject(case: Case, backend: Backend, cache: Cache) -> Subject:
         for each in described.inputs
     )
     path = Path(case.model)
-    model = Model(path=case.model, hash=content_hash(path), precision=described.precision, inputs=inputs, size_bytes=path.stat().st_size)
+    model = Model(
+        path=case.model,
+        hash=content_hash(path),
+        precision=described.precision,
+        inputs=inputs,
+        size_bytes=path.stat().st_size,
+    )
     return Subject(model, stamp, {each.name: each.opt_values for each in described.inputs if each.opt_values})
 
 

@@ -100,7 +100,9 @@ class Sweep:
     def _start(self, task: _Task, worker: Worker) -> Start:
         start, kernels = worker.call(time_start, self._trial(task))
         if kernels is not None:
-            self._cache.get(_runtime_cache_key(task), lambda folder: (folder / _RUNTIME_CACHE_FILE).write_bytes(kernels))
+            self._cache.get(
+                _runtime_cache_key(task), lambda folder: (folder / _RUNTIME_CACHE_FILE).write_bytes(kernels)
+            )
         return start
 
     def _trial(self, task: _Task) -> Trial:
@@ -129,7 +131,9 @@ def _alive(tasks: list[_Task]) -> list[_Task]:
 
 def _runtime_cache_key(task: _Task) -> str:
     engine, gpu = task.outcome.engine, task.outcome.gpu
-    return cache_key("kernels", engine and engine.hash, task.plan.platform, task.plan.binding, gpu and gpu.driver_version)
+    return cache_key(
+        "kernels", engine and engine.hash, task.plan.platform, task.plan.binding, gpu and gpu.driver_version
+    )
 
 
 def _waves(plans: Sequence[Plan]) -> Iterator[list[Plan]]:

@@ -48,4 +48,6 @@ def convert_model(model: Model, case: Case, binding: Binding, cache: Cache) -> C
             timing_only=case.calibration is None,
         )
     method = "as_given" if precision == "fp32" else "converted"
-    return Converted(path=path, key=key, precision_method=method, calibration="model" if model.precision in _QUANTIZED else None)
+    return Converted(
+        path=path, key=key, precision_method=method, calibration="model" if model.precision in _QUANTIZED else None
+    )

@@ -55,7 +55,9 @@ def _read(file: str) -> dict[str, Array]:
 
 def _fitted(file: str, spec: InputSpec, array: Array, batch_axis: int | None) -> Array:
     if array.dtype.kind not in "biuf" or not array.size:
-        raise UsageError(f"{file} has no numbers for {spec.name!r}: it has {array.size} of {array.dtype}. Save numbers.")
+        raise UsageError(
+            f"{file} has no numbers for {spec.name!r}: it has {array.size} of {array.dtype}. Save numbers."
+        )
     if batch_axis is not None and array.ndim == len(spec.dims) - 1:
         array = np.expand_dims(array, batch_axis)
     fixed = [(axis, size) for axis, size in enumerate(spec.dims) if isinstance(size, int) and axis != batch_axis]

@@ -100,9 +100,11 @@ class Graph:
 
     def element_types(self) -> dict[str, int]:
         """The type of every tensor that ONNX can work out, in subgraphs too."""
-        types = {}
+        types: dict[str, int] = {}
         for graph in all_graphs(onnx.shape_inference.infer_shapes(self._skeleton()).graph):
-            types |= {each.name: each.type.tensor_type.elem_type for each in (*graph.input, *graph.value_info, *graph.output)}
+            types |= {
+                each.name: each.type.tensor_type.elem_type for each in (*graph.input, *graph.value_info, *graph.output)
+            }
             types |= {each.name: each.data_type for each in graph.initializer}
         return types
 

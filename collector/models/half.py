@@ -24,7 +24,9 @@ _Scope = dict[str, dict[int, str]]
 
 def to_half(graph: Graph, precision: str, keep_fp32: Collection[str], native_io: bool) -> None:
     """`keep_fp32` names operators in any letter case."""
-    _Rewrite(graph, _HALF_TYPES[precision], {name.lower() for name in keep_fp32}).rewrite(graph.proto.graph, {}, native_io)
+    _Rewrite(graph, _HALF_TYPES[precision], {name.lower() for name in keep_fp32}).rewrite(
+        graph.proto.graph, {}, native_io
+    )
 
 
 class _Rewrite:
@@ -52,7 +54,9 @@ class _Rewrite:
             half_inputs, half_outputs = self._half_positions(node)
             for position, name in enumerate(node.input):
                 if self._types.get(name) == _FLOAT:
-                    node.input[position] = self._typed(name, self._half if position in half_inputs else _FLOAT, scope, nodes)
+                    node.input[position] = self._typed(
+                        name, self._half if position in half_inputs else _FLOAT, scope, nodes
+                    )
             nodes.append(node)
             for position in half_outputs:
                 name = node.output[position]
@@ -125,7 +129,8 @@ def _half_parameters(operator: str, opset: int) -> tuple[tuple[str | None, ...],
         and (operator, each.type_param_str) not in _FP32_PARAMETERS
     }
     inputs, outputs = (
-        tuple(each.type_str if each.type_str in allowed else None for each in side) for side in (schema.inputs, schema.outputs)
+        tuple(each.type_str if each.type_str in allowed else None for each in side)
+        for side in (schema.inputs, schema.outputs)
     )
     return inputs, outputs
 

@@ -88,7 +88,9 @@ def _calibrate(graph: Graph, names: list[str], batches: Iterable[dict[str, Array
     except UserError as error:
         raise UnsupportedError(f"The model cannot be calibrated here; give one that has Q/DQ nodes. {error}") from error
     if not np.isfinite(peaks).all():
-        raise UnsupportedError("The model gave NaN or infinity while it was calibrated. Give real data with --calibration.")
+        raise UnsupportedError(
+            "The model gave NaN or infinity while it was calibrated. Give real data with --calibration."
+        )
     return dict(zip(names, peaks, strict=True))
 
 

@@ -79,7 +79,9 @@ def _rebatched(model: Model, binding: Binding, inputs: dict[str, Array]) -> dict
 def _holds_items(rebatched: Array, original: Array, items: Array, batch_size: int) -> bool:
     for axis, size in enumerate(rebatched.shape):
         if size % batch_size == 0:
-            by_item = rebatched.reshape(*rebatched.shape[:axis], batch_size, size // batch_size, *rebatched.shape[axis + 1 :])
+            by_item = rebatched.reshape(
+                *rebatched.shape[:axis], batch_size, size // batch_size, *rebatched.shape[axis + 1 :]
+            )
             found = by_item.take(items, axis).astype(np.float64)
             if found.size == original.size and rebatched.shape[:axis] == original.shape[:axis]:
                 expected = original.astype(np.float64).reshape(found.shape)

@@ -95,7 +95,9 @@ def _bind(inputs: Sequence[InputSpec], asked: Shapes, of_data: Shapes, batch: in
     batch_size = (batch or next(iter(asked_batches), None) or default or 1) if axes else 1
 
     sizes = {
-        each.name: [batch_size if axis == axes.get(each.name) else known_size(each, axis) for axis in range(len(each.dims))]
+        each.name: [
+            batch_size if axis == axes.get(each.name) else known_size(each, axis) for axis in range(len(each.dims))
+        ]
         for each in inputs
     }
     if open_ended := [name for name in sizes if None in sizes[name]]:

@@ -30,7 +30,19 @@ _LFS_POINTER = b"version https://git-lfs"
 _PROTOBUF_LIMIT_BYTES = 2**31
 
 # Operators that hand on the values of their first input, and the inputs of operators that decide a shape.
-_PASSING = ("Cast", "Concat", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
+_PASSING = (
+    "Cast",
+    "Concat",
+    "Expand",
+    "Flatten",
+    "Gather",
+    "Identity",
+    "Reshape",
+    "Slice",
+    "Squeeze",
+    "Transpose",
+    "Unsqueeze",
+)
 _SHAPE_INPUTS = {"Reshape": 1, "Expand": 1, "Tile": 1, "TopK": 1, "Pad": 1, "Resize": 3, "ConstantOfShape": 0}
 
 
@@ -99,7 +111,9 @@ def _side_files(path: Path, tensors: list[TensorProto]) -> list[Path]:
         if not file.is_file():
             raise CaseFailedError(f"{path} has external weights in {file}, which is missing. Copy it there too.")
         if file.stat().st_size < size_bytes:
-            raise CaseFailedError(f"The external weights in {file} are truncated, or a Git LFS pointer. Copy them again.")
+            raise CaseFailedError(
+                f"The external weights in {file} are truncated, or a Git LFS pointer. Copy them again."
+            )
     return sorted(needed)
 
 
@@ -125,7 +139,9 @@ def _integer_use(
                 table_rows.append(rows)
             elif _SHAPE_INPUTS.get(node.op_type) == position:
                 sets_shape = True
-            elif node.op_type in _PASSING and (position == 0 or node.op_type == "Concat") and node.output[0] not in seen:
+            elif (
+                node.op_type in _PASSING and (position == 0 or node.op_type == "Concat") and node.output[0] not in seen
+            ):
                 seen.add(node.output[0])
                 waiting.append(node.output[0])
     return {"use": "index", "table_rows": min(table_rows)} if table_rows else {"use": "shape" if sets_shape else None}
@@ -153,7 +169,13 @@ def _precision(
         return "fp8" if "FLOAT8" in words or "FP8" in words else "int8"
     counts: Counter[int] = Counter({each.type.tensor_type.elem_type: 1 for each in graph.input})
     for name, tensor in constants.items():
-        casts = [each.i for node, _ in readers[name] if node.op_type == "Cast" for each in node.attribute if each.name == "to"]
+        casts = [
+            each.i
+            for node, _ in readers[name]
+            if node.op_type == "Cast"
+            for each in node.attribute
+            if each.name == "to"
+        ]
         counts[casts[0] if casts else tensor.data_type] += math.prod(tensor.dims)
     commonest = max((TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16), key=lambda kind: counts[kind])
     return _FLOAT_TYPES[commonest]

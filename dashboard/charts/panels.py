@@ -88,7 +88,9 @@ def _parts(rows: list[Row], axis: str, colour: str) -> list[list[Row]]:
     parts = [rows]
     if axis == "batch_size":
         parts = _cut(parts, lambda row: row.batch_size is None, 1)
-    parts = _cut([labels.in_order(part, [colour]) for part in parts], lambda row: getattr(row, colour), len(OTHER_COLOURS))
+    parts = _cut(
+        [labels.in_order(part, [colour]) for part in parts], lambda row: getattr(row, colour), len(OTHER_COLOURS)
+    )
     details = varying_details(rows)
     if axis == "batch_size" and len({row.batch_size for row in rows}) > 1:
         return _cut([labels.in_order(part, details) for part in parts], lambda row: key_of(row, details), len(DASHES))

@@ -86,6 +86,10 @@ def _show_answer(reader: Reader, query: str) -> None:
         parts.section("Result", f"{summary} · {labels.number(answer.seconds)} s")
         for name, encode in (("CSV", to_csv), ("Parquet", to_parquet)):
             st.download_button(
-                name, partial(encode, answer.table), f"trtscope.{name.lower()}", on_click="ignore", icon=":material/download:"
+                name,
+                partial(encode, answer.table),
+                f"trtscope.{name.lower()}",
+                on_click="ignore",
+                icon=":material/download:",
             )
     st.dataframe(to_display(answer.table), hide_index=True, placeholder="NULL")

@@ -65,7 +65,9 @@ def _speedup(fp32: Row, row: Row, kind: str) -> Content:
     verdict = judge(before, after).verdict
     ratio = tag("b", f"{before.value / after.value:.2f}{labels.TIMES}")
     remark = None if verdict == "faster" else (" ", parts.badge(verdict, "warning" if verdict == "slower" else "note"))
-    return tag("div", row_link(ratio, row.id), " ", parts.quiet(labels.duration(after.value)), remark, parts.badges(row))
+    return tag(
+        "div", row_link(ratio, row.id), " ", parts.quiet(labels.duration(after.value)), remark, parts.badges(row)
+    )
 
 
 def show_numbers(rows: Sequence[Row]) -> None:

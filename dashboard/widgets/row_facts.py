@@ -46,7 +46,9 @@ def show_header(row: Row, case: Sequence[Row]) -> None:
         tone = "note" if row.status == "unsupported" else "problem"
         parts.notice(tag("b", _STATUS.get(row.status, row.status)), row.error, tone=tone)
     if row.source == "trtexec":
-        parts.notice("Imported from trtexec. Its latency is a sum of event times: compare it with ours by compute time.")
+        parts.notice(
+            "Imported from trtexec. Its latency is a sum of event times: compare it with ours by compute time."
+        )
     if tiles := _tiles(row):
         parts.tiles(*tiles)
 
@@ -77,7 +79,9 @@ def show_tensors(row: Row) -> None:
             Column("Direction", lambda tensor: tensor.direction.capitalize()),
             Column("Type", lambda tensor: tensor.dtype and parts.precision(tensor.dtype)),
             Column("Shape", lambda tensor: tensor.shape),
-            Column("Buffer (bytes)", lambda each: None if each.size_bytes is None else f"{each.size_bytes:,}", "number"),
+            Column(
+                "Buffer (bytes)", lambda each: None if each.size_bytes is None else f"{each.size_bytes:,}", "number"
+            ),
         ]
         left_out = f" The first {MAX_TENSORS} are shown." if len(row.io_tensors) > MAX_TENSORS else ""
         parts.section("Inputs and outputs", f"Buffers must have these types, whatever the layers use.{left_out}")
@@ -126,7 +130,7 @@ def _output_check(row: Row) -> Facts:
         ("Result", parts.badge(*results.get(row.output_check or "", ("not checked", "warning")))),
         ("Worst error", number(row.output_error)),
         ("Tolerance", number(row.output_tolerance)),
-        ("Executions", row.output_executions and str(row.output_executions) or None),
+        ("Executions", (row.output_executions and str(row.output_executions)) or None),
         ("Repeatable", _either(row.output_repeatable, "yes", f"no, they differ by {number(row.output_spread)}")),
         ("NaN or infinite", f"{row.output_nonfinite:,}" if row.output_nonfinite else None),
         ("Note", row.output_note),
@@ -138,7 +142,7 @@ def _timing(row: Row) -> Facts:
     return [
         ("CUDA graph", _either(row.cuda_graph_used, "used", "not used")),
         ("Why not", row.cuda_graph_note),
-        (other_mode, row.probe_latency_p50_ms and f"{duration(row.probe_latency_p50_ms)} latency p50" or None),
+        (other_mode, (row.probe_latency_p50_ms and f"{duration(row.probe_latency_p50_ms)} latency p50") or None),
         ("Fastest", duration(row.latency_min_ms)),
         ("Latency p90", duration(row.latency_p90_ms)),
         ("Slowest", duration(row.latency_max_ms)),

@@ -104,7 +104,9 @@ def _with_a_changed_timing():
         writer.write_table(to_table([make_row() for _ in range(260)]), row_group_size=255)
     content = bytearray(sink.getvalue().to_pybytes())
     group = pq.read_metadata(pa.BufferReader(content)).row_group(1)
-    (chunk,) = (group.column(i) for i in range(group.num_columns) if "latency_samples" in group.column(i).path_in_schema)
+    (chunk,) = (
+        group.column(i) for i in range(group.num_columns) if "latency_samples" in group.column(i).path_in_schema
+    )
     content[chunk.data_page_offset + chunk.total_compressed_size - 5] ^= 1
     return bytes(content)
 

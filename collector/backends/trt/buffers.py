@@ -32,7 +32,10 @@ class Buffer:
     @property
     def size_bytes(self) -> int:
         """A vectorized format pads one axis to whole vectors."""
-        padded = [size + (-size % self._vector_size if axis == self._vector_axis else 0) for axis, size in enumerate(self.shape)]
+        padded = [
+            size + (-size % self._vector_size if axis == self._vector_axis else 0)
+            for axis, size in enumerate(self.shape)
+        ]
         return math.prod(padded) * numpy_dtype(self.dtype).itemsize
 
     @property
@@ -107,7 +110,9 @@ class Buffers:
 
     def io_tensors(self) -> list[IoTensor]:
         return [
-            IoTensor(name=b.name, direction=direction, dtype=b.dtype, shape=format_shape(b.shape), size_bytes=b.size_bytes)
+            IoTensor(
+                name=b.name, direction=direction, dtype=b.dtype, shape=format_shape(b.shape), size_bytes=b.size_bytes
+            )
             for direction, buffers in (("input", self.inputs), ("output", self.outputs))
             for b in buffers
         ]

@@ -44,7 +44,9 @@ def tensor_names(engine: Any, mode: str) -> list[str]:
 def tensor_dtype(engine: Any, name: str) -> str:
     dtype = engine.get_tensor_dtype(name).name
     if dtype not in _DTYPES and dtype not in _PLAIN_DTYPES:
-        raise UnsupportedError(f"The tensor {name!r} is {dtype}, for which we cannot make a buffer. Cast it in the model.")
+        raise UnsupportedError(
+            f"The tensor {name!r} is {dtype}, for which we cannot make a buffer. Cast it in the model."
+        )
     return _DTYPES.get(dtype, dtype.lower())
 
 

@@ -1,0 +1,97 @@
+"""`trt-collect doctor`."""
+
+import platform
+import sys
+import tempfile
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from collector import __version__
+from collector.commands.options import say
+from collector.errors import UserError
+
+if TYPE_CHECKING:
+    from collector.case import Backend
+
+_PACKAGES = ("cuda-bindings", "nvidia-ml-py", "onnx", "onnxruntime", "pyarrow", "duckdb", "streamlit")
+_LIMIT_S = 600
+
+
+def doctor() -> None:
+    """Say what is installed, which GPUs are seen, and whether a small engine builds and runs.
+
+    It stores nothing. It exits 1 unless some TensorRT can measure here.
+
+    \b
+    Example:
+      trt-collect doctor
+    """
+    from collector.backends.choice import CPU_ADVICE, INSTALL_COMMANDS, installed_tensorrts
+
+    print(f"trtscope {__version__}, Python {platform.python_version()} ({sys.executable})")
+    for package in _PACKAGES:
+        found = next(iter(metadata.distributions(name=package)), None)
+        _line(package, found.version if found else "not installed")
+    installed, working = installed_tensorrts(), False
+    for name, command in INSTALL_COMMANDS.items():
+        print(f"\n{name}")
+        if name not in installed:
+            _line("installed", f"no. To install it: {command}")
+            continue
+        try:
+            working |= _examine(name)
+        except UserError as error:
+            _line("problem", str(error))
+    print("\ncpu")
+    _try_tiny("cpu")
+    print("\nTensorRT works here." if working else f"\nTensorRT cannot measure here. {CPU_ADVICE}")
+    raise typer.Exit(0 if working else 1)
+
+
+def _examine(backend: "Backend") -> bool:
+    from collector.measure.process import Budget, Worker
+    from collector.measure.survey import find_platform
+
+    with Worker(Budget(_LIMIT_S)) as worker:
+        found = worker.call(find_platform, backend, 0)
+        _line("installed", found.version)
+        if found.no_gpu:
+            _line("GPU", found.no_gpu)
+        index = 0
+        while not found.no_gpu:
+            _line(
+                f"GPU {index}",
+                f"{found.device}, compute capability {found.compute_capability}, CUDA {found.cuda_version}",
+            )
+            index += 1
+            found = worker.call(find_platform, backend, index)
+    return _try_tiny(backend)
+
+
+def _try_tiny(backend: "Backend") -> bool:
+    """With a cache of its own, so that the build is a real one."""
+    from collector.cache import Cache
+    from collector.case import Case
+    from collector.measure.plan import Planner
+    from collector.measure.rows import outcome_rows
+    from collector.measure.sweep import Sweep
+
+    case = Case(model="builtin:tiny", name="tiny", backend=backend, quick=True, processes=1, timeout_s=_LIMIT_S)
+    with tempfile.TemporaryDirectory() as folder:
+        cache = Cache(Path(folder), sys.maxsize)
+        plans = Planner(cache, say, needs_gpu=False).plan([case])
+        (outcome,) = Sweep(cache, say, lambda step, plans: None).measure(plans)
+    row = next(row for row in outcome_rows(outcome, "") if row.phase == "warm")
+    _line("builds", "yes" if outcome.engine else f"no. {row.error}")
+    if outcome.engine:
+        _line(
+            "runs", f"yes, in {row.latency_p50_ms} ms, with right outputs" if row.status == "ok" else f"no. {row.error}"
+        )
+    return row.status == "ok"
+
+
+def _line(label: str, text: str) -> None:
+    print(f"  {label:<15}{text}", flush=True)

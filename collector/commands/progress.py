@@ -1,0 +1,52 @@
+"""How far a sweep has come: a bar on a terminal, and plain lines anywhere else."""
+
+import contextlib
+import sys
+from collections.abc import Sequence
+
+from rich import progress
+from rich.console import Console
+
+from collector.commands.options import say
+from collector.findings.wording import case_label, ms, printable
+from collector.measure.plan import Plan
+from collector.store.schema import Row
+
+
+class Progress(contextlib.AbstractContextManager["Progress"]):
+    def __init__(self, total: int) -> None:
+        self._total, self._done = total, 0
+        self._bar = progress.Progress(
+            progress.BarColumn(bar_width=24),
+            progress.MofNCompleteColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+            console=Console(stderr=True),
+            auto_refresh=False,  # A thread that redraws would load the CPU while a case is timed.
+            transient=True,
+        )
+        self._task = self._bar.add_task("", total=total)
+        self._on_terminal = sys.stderr.isatty()
+
+    def __enter__(self) -> "Progress":
+        if self._on_terminal:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._on_terminal:
+            self._bar.stop()
+
+    def doing(self, step: str, plans: Sequence[Plan]) -> None:
+        first = plans[0]
+        batch = f", batch {first.binding.batch_size}" if first.binding else ""
+        subject = f"{len(plans)} cases" if len(plans) > 1 else f"{first.case.name} ({first.precision}{batch})"
+        if self._on_terminal:
+            self._bar.update(self._task, description=printable(f"{step} {subject}"), refresh=True)
+        elif step == "Building":  # The one step that can take minutes.
+            say(f"{step} {subject}")
+
+    def finished(self, row: Row) -> None:
+        self._done += 1
+        result = row.status if row.latency_p50_ms is None else f"{ms(row.latency_p50_ms)}, {row.status}"
+        say(f"[{self._done}/{self._total}] {case_label(row)}: {result}")
+        self._bar.update(self._task, completed=self._done, refresh=self._on_terminal)

@@ -1,0 +1,115 @@
+"""What a run prints to stdout: its cases, or its closing table and findings."""
+
+import itertools
+import sys
+from collections import defaultdict
+from collections.abc import Sequence
+
+import msgspec
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from collector.case import Case
+from collector.findings import explain, print_findings
+from collector.findings.terminal import print_wrapped
+from collector.findings.wording import counted, figure, printable, setting_label
+from collector.store.schema import Row
+from collector.store.tables import LIST_COLUMNS
+from collector.suite import case_command
+
+_WIDTH = 100
+_HEADINGS = (
+    "Latency\np50 ms",
+    "\n± 95%",
+    "Latency\np99 ms",
+    "Compute\np50 ms",
+    "Items\na second",
+    "Cold start\nms",
+    "Output\nerror",
+)
+_STYLES = {"ok": "green", "invalid": "red", "failed": "red", "unsupported": "yellow"}
+_LEGEND = "Latency is one warm request with its copies. Cold start is the time to the first result in a new process."
+
+
+def print_cases(cases: Sequence[Case], as_json: bool) -> None:
+    if as_json:
+        _print_json({"cases": [{**msgspec.to_builtins(case), "command": case_command(case)} for case in cases]})
+        return
+    for case in cases:
+        print(case_command(case))
+    print(f"{counted(len(cases), 'case')}. Nothing was measured.", file=sys.stderr)
+
+
+def print_results(rows: Sequence[Row], run_id: str, store: str, as_json: bool) -> None:
+    findings = explain(rows)
+    if as_json:
+        scalars = [{k: v for k, v in msgspec.structs.asdict(row).items() if k not in LIST_COLUMNS} for row in rows]
+        _print_json({"run_id": run_id, "store": store, "rows": scalars, "findings": findings})
+        return
+    console = Console(highlight=False, width=min(Console().width, _WIDTH) if sys.stdout.isatty() else _WIDTH)
+    warm = [row for row in rows if row.phase == "warm"]
+    cold = {row.case_id: row for row in rows if row.phase == "cold"}
+    for title, group in itertools.groupby(warm, _title):
+        cases = list(group)
+        print_wrapped(console, title, style="bold")
+        console.print(_table(cases, cold))
+        _print_errors(console, cases)
+        console.print()
+    if cold:
+        print_wrapped(console, _LEGEND, style="dim")
+        if any(row.timing_only for row in warm):
+            print_wrapped(console, "* Calibrated on generated data: good for timing only.", style="dim")
+        console.print()
+        print_findings(findings, console, brief=True)
+    if rows:
+        print_wrapped(console, f"Run {run_id}. `trt-dashboard` plots it.", style="dim")
+
+
+def _title(row: Row) -> str:
+    shapes = f" ({row.item_shapes})" if row.item_shapes else ""
+    return f"{row.model}{shapes} on {row.device}, {row.backend} {row.backend_version}"
+
+
+def _table(rows: Sequence[Row], cold: dict[str, Row]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.add_column("\nCase", overflow="fold")
+    for heading in _HEADINGS:
+        table.add_column(heading, justify="right", no_wrap=True)
+    table.add_column("\nStatus", no_wrap=True)
+    for row in rows:
+        start_ms = cold[row.case_id].time_to_first_result_ms if row.case_id in cold else None
+        figures = [
+            "-" if value is None else figure(value)
+            for value in (row.latency_p50_ms, row.latency_p99_ms, row.compute_p50_ms, row.items_per_s, start_ms)
+        ]
+        error = (
+            "unchecked"
+            if row.output_check == "unchecked"
+            else "-"
+            if row.output_error is None
+            else f"{row.output_error:.2g}"
+        )
+        label = Text(printable(setting_label(row)) + ("*" if row.timing_only else ""))
+        table.add_row(label, figures[0], _margin(row), *figures[1:], error, Text(row.status, _STYLES[row.status]))
+    return table
+
+
+def _margin(row: Row) -> str:
+    middle, low, high = row.latency_p50_ms, row.latency_p50_low_ms, row.latency_p50_high_ms
+    return f"{max(high - middle, middle - low) / middle:.1%}" if middle and low is not None and high else "-"
+
+
+def _print_errors(console: Console, rows: Sequence[Row]) -> None:
+    """Each cause once. An invalid row's cause is a finding."""
+    by_cause = defaultdict(list)
+    for row in rows:
+        if row.status in ("failed", "unsupported"):
+            by_cause[row.error].append(setting_label(row))
+    for cause, labels in by_cause.items():
+        print_wrapped(console, f"{'; '.join(labels)}: {cause}", lead="!", indent=2)
+
+
+def _print_json(value: object) -> None:
+    print(msgspec.json.format(msgspec.json.encode(value)).decode())
