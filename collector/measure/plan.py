@@ -64,8 +64,13 @@ class Planner:
             plan = self._plan(case)
             bound = {"shapes": plan.binding.shapes, "batch": None} if plan.binding else {}
             plans.setdefault(msgspec.json.encode(_with(plan.case, **bound), order="sorted"), plan)
-        _check_kept_operators(list(plans.values()))
-        return list(plans.values())
+        planned = list(plans.values())
+        # One model that does not fit its settings must not cost the others their measurements.
+        misfits = {plan.case.model: plan.failure for plan in planned if isinstance(plan.failure, UsageError)}
+        if misfits and misfits.keys() == {case.model for case in cases}:
+            raise next(iter(misfits.values()))
+        _check_kept_operators(planned)
+        return planned
 
     def _plan(self, case: Case) -> Plan:
         platform = self._platform(case)
@@ -83,7 +88,7 @@ class Planner:
             if case.calibration:
                 data_shapes(model.inputs, case.calibration)
         except UsageError as error:
-            raise UsageError(f"{case.model}: {error}") from None
+            return Plan(case, platform, subject, failure=UsageError(f"{case.model}: {error}"))
         except UserError as error:
             return Plan(case, platform, subject, failure=error)
         return Plan(case, platform, subject, binding, _impossible(case, platform, binding))

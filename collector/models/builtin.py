@@ -97,7 +97,7 @@ def _resnet(net: _Net, depths: tuple[int, ...], bottleneck: bool) -> Graph:
 def _encoder(net: _Net) -> Graph:
     """BERT's architecture at MiniLM-L6's size."""
     length = net.op("Shape", "input_ids", start=1)
-    positions = net.op("Slice", net.weight(0.02, _POSITIONS, _HIDDEN), net.integers(0), length)
+    positions = net.op("Slice", net.weight(0.02, _POSITIONS, _HIDDEN), net.integers(0), length, net.integers(0))
     x = net.norm(net.op("Add", net.op("Gather", net.weight(0.02, _WORDS, _HIDDEN), "input_ids"), positions))
     mask = net.op("Cast", net.op("Unsqueeze", "attention_mask", net.integers(1, 2)), to=TensorProto.FLOAT)
     penalty = net.op("Mul", net.op("Sub", net.constant(1), mask), net.constant(-10000))

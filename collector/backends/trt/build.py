@@ -10,7 +10,8 @@ from collector.errors import CaseFailedError, UnsupportedError, UserError
 
 _OUT_OF_MEMORY = re.compile(r"out ?of ?memory|insufficient (workspace|memory)|bad_alloc", re.IGNORECASE)
 _CANNOT = re.compile(
-    r"not (currently |yet )?supported|unsupported|does not support|could not find any implementation|no tactics",
+    r"not (currently |yet )?supported|unsupported|does not support|could not find any implementation|no tactics"
+    r"|CHECK\(dtype ==",  # how TensorRT-RTX refuses an INT8 convolution before 1.7
     re.IGNORECASE,
 )
 _DATA_DEPENDENT = {"NON_ZERO": "NonZero", "NMS": "NonMaxSuppression"}
