@@ -10,6 +10,10 @@ from collector.backends.cuda import Resources, check
 from collector.backends.interface import Timing
 
 
+# Recorded by the graph itself, the events leave out the time that the GPU takes to fetch the graph.
+_EVENT_IN_A_GRAPH = int(driver.CUevent_record_flags.CU_EVENT_RECORD_EXTERNAL)
+
+
 class Copy(NamedTuple):
     """The first arguments of a driver copy."""
 
@@ -32,34 +36,46 @@ class RequestTimer:
         self._resources, self._stream, self._enqueue = resources, stream, enqueue
         self._copies_in, self._copies_out = copies_in, copies_out
         self._start, self._end = resources.event(), resources.event()
-        self._launch = enqueue
-        self._graph: Any = None
+        self._scratch = resources.device_memory(4)
+        self._graph: Any = None  # the inference alone
+        self._timed_graph: Any = None  # the inference between its events
+        self._replaying = False
 
     def use_graph(self, wanted: bool) -> None:
-        if wanted and self._graph is None:
+        if wanted and self._timed_graph is None:
             self._graph = self._resources.graph(self._stream, self._enqueue)
-        self._launch = self._replay if wanted else self._enqueue
+            self._timed_graph = self._resources.graph(self._stream, lambda: self._enqueue_timed(_EVENT_IN_A_GRAPH))
+        self._replaying = wanted
 
     def request(self) -> Timing:
-        stream, start, end, launch = self._stream, self._start, self._end, self._launch
         began = perf_counter()
         self._copy_in()
-        check(driver.cuEventRecord(start, stream))
         launching = perf_counter()
-        launch()
+        if self._replaying:
+            check(driver.cuGraphLaunch(self._timed_graph, self._stream))
+        else:
+            self._enqueue_timed(0)
         launched = perf_counter()
-        check(driver.cuEventRecord(end, stream))
         self._copy_out()
-        check(driver.cuStreamSynchronize(stream))
+        check(driver.cuStreamSynchronize(self._stream))
         latency_ms = (perf_counter() - began) * 1000
-        return Timing(latency_ms, check(driver.cuEventElapsedTime(start, end)), (launched - launching) * 1000)
+        return Timing(latency_ms, self._elapsed_ms(), (launched - launching) * 1000)
 
     def queued_ms(self, count: int) -> float:
-        self._launch()  # The clock starts behind work that is already queued.
-        return self._event_ms(self._launch, count) / count
+        launch = self._replay if self._replaying else self._enqueue
+        launch()  # The clock starts behind work that is already queued.
+        return self._event_ms(launch, count) / count
 
     def copy_times_ms(self) -> tuple[float, float]:
         return self._event_ms(self._copy_in), self._event_ms(self._copy_out)
+
+    def _enqueue_timed(self, event_flags: int) -> None:
+        # An event straight after a copy is stamped before the GPU has switched from copying to computing, which
+        # adds microseconds that are not the inference's. Setting one word first makes the switch.
+        check(driver.cuMemsetD32Async(self._scratch, 0, 1, self._stream))
+        check(driver.cuEventRecordWithFlags(self._start, self._stream, event_flags))
+        self._enqueue()
+        check(driver.cuEventRecordWithFlags(self._end, self._stream, event_flags))
 
     def _event_ms(self, enqueue: Callable[[], None], count: int = 1) -> float:
         check(driver.cuEventRecord(self._start, self._stream))
@@ -67,6 +83,9 @@ class RequestTimer:
             enqueue()
         check(driver.cuEventRecord(self._end, self._stream))
         check(driver.cuStreamSynchronize(self._stream))
+        return self._elapsed_ms()
+
+    def _elapsed_ms(self) -> float:
         return check(driver.cuEventElapsedTime(self._start, self._end))
 
     def _replay(self) -> None:

@@ -80,7 +80,7 @@ def summarize(samples: Sequence[GpuSample]) -> GpuState:
         sm_clock_min_mhz=_over_known(min, sm_clocks),
         memory_clock_mhz=_over_known(statistics.median, (sample.memory_clock_mhz for sample in samples)),
         temperature_c=_over_known(max, (sample.temperature_c for sample in samples)),
-        power_w=_over_known(statistics.fmean, (sample.power_w for sample in samples)),
+        power_w=_over_known(lambda watts: round(statistics.fmean(watts), 1), (sample.power_w for sample in samples)),
         throttle_reasons=_over_known(
             lambda seen: ",".join(sorted(set().union(*seen))), (sample.throttle_reasons for sample in samples)
         ),

@@ -12,7 +12,9 @@ from collector.models.tensors import Array
 
 _FLOAT = TensorProto.FLOAT
 _HALF_TYPES = {"fp16": TensorProto.FLOAT16, "bf16": TensorProto.BFLOAT16}
-_QUANTIZERS = ("QuantizeLinear", "DequantizeLinear")
+# A quantized kernel may write out its sums before they are scaled, and those overflow FP16. So Q/DQ nodes, the
+# operators between them, and these that TensorRT fuses into the same kernel, all keep FP32 types.
+_FUSED_AFTER_QUANTIZED = ("Add", "Relu", "Clip")
 # Resize's region is a coordinate, not data. These operators' output types are not those of their inputs.
 _FP32_PARAMETERS = {("Resize", "T2")}
 _NEVER_HALF = ("SequenceConstruct", "SequenceInsert", "SplitToSequence", "Optional", "EyeLike", "Bernoulli",
@@ -36,6 +38,8 @@ class _Rewrite:
         self._constants = dict(graph.constants)
         # Sizes and constants. Arithmetic on these alone stays FP32: BF16 cannot count past 256, and TensorRT folds it.
         self._static = {"", *graph.constants}
+        self._dequantized: set[str] = set()
+        self._quantized: set[str] = set()  # what quantized kernels write
 
     def rewrite(self, graph: GraphProto, outer: _Scope, native_io: bool) -> None:
         scope = {name: dict(versions) for name, versions in outer.items()}
@@ -79,8 +83,10 @@ class _Rewrite:
         if node.op_type in ("Shape", "Size"):
             self._static.update(node.output)
             return set() if node.input[0] in self._constants or node.input[0] in self._static else {0}, []
-        if self._static.issuperset(node.input) and node.op_type not in _QUANTIZERS and not subgraphs(node):
+        if self._static.issuperset(node.input) and not subgraphs(node):
             self._static.update(node.output)
+            return set(), []
+        if self._is_quantized(node):
             return set(), []
         known = all(self._types.get(name) for name in node.input if name)
         if not known or subgraphs(node) or node.op_type.lower() in self._kept or node.domain not in ("", "ai.onnx"):
@@ -100,6 +106,17 @@ class _Rewrite:
         follows = [at for at, name in enumerate(node.output) if name and parameter(outputs, at) in lowered.values()]
         self._types |= {node.output[at]: _FLOAT for at in follows}
         return set(lowered), follows
+
+    def _is_quantized(self, node: NodeProto) -> bool:
+        data = set(node.input) - self._static
+        fused = node.op_type in _FUSED_AFTER_QUANTIZED and data <= self._quantized
+        if node.op_type == "DequantizeLinear":
+            self._dequantized.update(node.output)
+        elif node.op_type == "QuantizeLinear" or fused or data & self._dequantized:
+            self._quantized.update(node.output)
+        else:
+            return False
+        return True
 
     def _typed(self, name: str, wanted: int, scope: _Scope, nodes: list[NodeProto]) -> str:
         versions = scope.setdefault(name, {_FLOAT: name})

@@ -12,9 +12,9 @@ from collector.models.graph import Graph, replace_nodes
 from collector.models.runtime import Session
 from collector.models.tensors import Array, numpy_dtype
 
-QUANTIZATION_OPSET = 19  # the first with FP8, and with FP16 scales
+QUANTIZATION_OPSET = 19  # the first with FP8
 _LARGEST = {"int8": 127.0, "fp8": 448.0}
-_SMALLEST_SCALE = 2.0**-14  # FP16's smallest normal number. Below it a scale loses its digits, and then is zero.
+_SMALLEST_SCALE = 1e-12  # for a channel that is all zeros
 _FP8_CHANNEL_MULTIPLE = 16  # TensorRT has FP8 kernels only for such convolutions, without groups.
 
 
