@@ -6,6 +6,7 @@ import uuid
 
 import pytest
 
+from tests.onnx_files import write_awkward
 from tests.s3 import BUCKET, s3_server
 
 if importlib.util.find_spec("hypothesis"):
@@ -65,3 +66,9 @@ def s3_url(_s3_settings, monkeypatch):
 def store_location(request, tmp_path):
     """An empty store of each kind."""
     return str(tmp_path / "store") if request.param == "local" else request.getfixturevalue("s3_url")
+
+
+@pytest.fixture(scope="session")
+def awkward(tmp_path_factory):
+    """A folder of awkward models."""
+    return write_awkward(tmp_path_factory.mktemp("awkward"))

@@ -69,6 +69,10 @@ class Share(msgspec.Struct, frozen=True, kw_only=True):
     check: OutputCheck
 
 
+def get_ready() -> None:
+    """To answer this, a worker imports all that it needs but the backend, whose import is timed."""
+
+
 def time_start(trial: Trial) -> tuple[Start, bytes | None]:
     """Only the start, as after a build. Gives the runtime cache too, if the case has one that is not filled yet."""
     with _Loaded(trial) as loaded:

@@ -14,7 +14,7 @@ from collector.measure.engines import get_engine
 from collector.measure.gpu_state import GpuFacts, Monitor, open_monitor
 from collector.measure.host import parallel_workers
 from collector.measure.outcome import Outcome
-from collector.measure.phases import Start, Trial, time_share, time_start
+from collector.measure.phases import Start, Trial, get_ready, time_share, time_start
 from collector.measure.plan import Notify, Plan, hold_device
 from collector.measure.prepare import prepare
 from collector.measure.process import Budget, Worker
@@ -22,6 +22,7 @@ from collector.measure.survey import check_unchanged
 from collector.measure.watch import GpuWatcher
 
 _RUNTIME_CACHE_FILE = "kernels"
+_MOST_STARTED_AHEAD = 3  # for each case: Python starts while models are prepared, and not between timings
 
 
 class _Task:
@@ -29,6 +30,10 @@ class _Task:
         self.plan, self.case = plan, plan.case
         self.outcome = Outcome(plan, plan.failure, gpu)
         self.budget = Budget(plan.case.timeout_s)
+        self.waiting: list[Worker] = []  # started, but they have touched neither the backend nor the engine
+
+    def fresh_worker(self) -> Worker:
+        return self.waiting.pop() if self.waiting else Worker(self.budget)
 
 
 class Sweep:
@@ -41,9 +46,13 @@ class Sweep:
         for wave in _waves(plans):
             platform = wave[0].platform
             monitored = open_monitor(platform.gpu_uuid) if platform.gpu_uuid else contextlib.nullcontext()
-            with hold_device(platform, self._notify), monitored as monitor:
+            with hold_device(platform, self._notify), monitored as monitor, contextlib.ExitStack() as stack:
                 gpu = monitor.facts() if monitor else None
                 tasks = [_Task(plan, gpu) for plan in wave]
+                for task in _alive(tasks):
+                    for _ in range(min(task.case.processes, _MOST_STARTED_AHEAD)):
+                        task.waiting.append(stack.enter_context(Worker(task.budget)))
+                        task.waiting[-1].submit(get_ready)
                 self._get_engines(tasks)
                 for task in tasks:
                     if task.outcome.failure is None:
@@ -61,7 +70,11 @@ class Sweep:
                 worker.submit(prepare, task.case, task.plan.subject, task.plan.binding, self._cache)
             for task, worker in workers.items():
                 with task.outcome.attempt():
+                    for waiting in task.waiting:
+                        waiting.result()
                     task.outcome.prepared = worker.result()
+                if task.outcome.failure is not None:
+                    worker.close()
             ready = _alive(tasks)
             one_at_a_time = tasks[0].plan.platform.backend in BUILDS_ON_GPU
             for group in filter(None, [[task] for task in ready] if one_at_a_time else [ready]):
@@ -91,7 +104,7 @@ class Sweep:
             trial = self._trial(task)
         watcher = GpuWatcher(monitor) if monitor else None
         for index in range(task.case.processes):
-            with Worker(task.budget) as worker:
+            with task.fresh_worker() as worker:
                 task.outcome.shares.append(worker.call(time_share, trial, index == 0, watcher=watcher))
         task.outcome.gpu_samples = watcher.samples if watcher else []
         if task.case.is_saved_engine and task.plan.subject:

@@ -1,0 +1,66 @@
+"""The collector and its peer, Polygraphy, as the GPU benchmarks run them."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from collector.backends.choice import choose_backend
+from collector.cache import Cache
+from collector.case import Case
+from collector.models.convert import convert_model
+from collector.models.shapes import bind_shapes
+from collector.models.source import open_model
+from tests.cli import collect
+
+_POLYGRAPHY = "import sys; from polygraphy.tools._main import main; sys.exit(main())"
+
+
+@contextmanager
+def empty_cache():
+    """A scratch folder with a new cache, and a new store unless TRTSCOPE_RESULTS names one."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["TRTSCOPE_CACHE"] = f"{folder}/cache"
+        os.environ.setdefault("TRTSCOPE_RESULTS", f"{folder}/results")
+        yield Path(folder)
+
+
+def run_ours(*arguments):
+    """The rows, and the command's wall time."""
+    start = time.perf_counter()
+    done = collect("run", *arguments, "--json", code=None)
+    seconds = time.perf_counter() - start
+    rows = json.loads(done.stdout)["rows"]
+    assert all(row["status"] in ("ok", "invalid") for row in rows), done.stderr
+    return rows, seconds
+
+
+def converted_resnet50(precision):
+    cache, case = Cache.from_environment(), Case(model="builtin:resnet50", name="", precision=precision)
+    model = open_model(case.model, cache)
+    return convert_model(model, case, bind_shapes(model.inputs, case), cache).path
+
+
+def run_polygraphy(path, batch, iterations, *flags):
+    """The command's wall time."""
+    arguments = ["run", path, "--trt", "--strongly-typed", "--sequential-runners", "--input-shapes"]
+    arguments += [f"input:[{batch},3,224,224]", "--warm-up", iterations // 5, "--iters", iterations, *flags]
+    environment = {**os.environ, "POLYGRAPHY_USE_TENSORRT_RTX": str(int(choose_backend(None) == "tensorrt-rtx"))}
+    start = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, "-c", _POLYGRAPHY, *map(str, arguments)], env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout[-1500:] + done.stderr[-1500:]
+    return time.perf_counter() - start
+
+
+def hardware(row):
+    return f"{row['device']}, {row['backend']} {row['backend_version']}, driver {row['driver_version']}"
+
+
+def verdict(met):
+    return "met" if met else "MISSED"

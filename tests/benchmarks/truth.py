@@ -1,0 +1,81 @@
+"""Warm compute time against the floor, and against a kernel of known duration.
+
+python -m tests.benchmarks.truth
+"""
+
+import ctypes
+
+from collector.measure.phases import sample, warm_up
+from collector.stats.percentiles import median
+from collector.stats.stopping import StoppingRule
+from tests.benchmarks.gpu_runs import empty_cache, hardware, run_ours, verdict
+
+# It returns when the GPU's own nanosecond clock has advanced by its argument.
+SPIN = b"""
+.version 7.0
+.target sm_70
+.address_size 64
+.visible .entry spin(.param .u64 duration) {
+    .reg .u64 now, end;
+    .reg .pred early;
+    ld.param.u64 end, [duration];
+    mov.u64 now, %globaltimer;
+    add.u64 end, end, now;
+again:
+    mov.u64 now, %globaltimer;
+    setp.lt.u64 early, now, end;
+    @early bra again;
+    ret;
+}
+\0"""
+
+
+def time_spin_ms(duration_ms):
+    """Our loop's compute p50 for that kernel, between copies as in any request."""
+    from cuda.bindings import driver
+
+    from collector.backends import cuda
+    from collector.backends.timer import Copy, RequestTimer
+
+    cuda.start(0)
+    kernel = cuda.check(driver.cuModuleGetFunction(cuda.check(driver.cuModuleLoadData(SPIN)), b"spin"))
+    arguments = ((round(duration_ms * 1e6),), (ctypes.c_uint64,))
+    with cuda.Resources() as resources:
+        stream, host, device = resources.stream(), resources.pinned_memory(4096), resources.device_memory(4096)
+
+        def launch():
+            cuda.check(driver.cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, arguments, 0))
+
+        copies = [Copy(device, host.ctypes.data, 4096)], [Copy(host.ctypes.data, device, 4096)]
+        timer = RequestTimer(resources, stream, launch, *copies)
+        timer.request()
+        timer.use_graph(True)
+        warm_up(timer.request)
+        warm = sample(timer.request, StoppingRule.for_effort(1, None, quick=True))
+    return median([timing.compute_ms for timing in warm.timings])
+
+
+def report(label, found_ms, true_ms, allowed_us):
+    off_us = 1000 * (found_ms - true_ms)
+    met = abs(off_us) <= max(allowed_us, 5 * true_ms)
+    print(
+        f"{label:<28} {found_ms:8.4f} ms for {true_ms:8.4f}: {off_us:+6.1f} us, {found_ms / true_ms - 1:+.2%}  {verdict(met)}"
+    )
+
+
+def main():
+    with empty_cache():
+        rows, _ = run_ours(
+            "builtin:tiny", "builtin:resnet18", "builtin:resnet50", "--precision=fp16", "--batch=1,32", "--quick"
+        )
+    print(hardware(rows[0]))
+    for row in rows:
+        if row["phase"] == "warm":  # items_per_s is the floor: the graph replayed back to back between two events.
+            floor_ms = 1000 * row["batch_size"] / row["items_per_s"]
+            report(f"{row['model']}, batch {row['batch_size']}", row["compute_p50_ms"], floor_ms, 2)
+    for duration_ms in (0.1, 1, 10):
+        report("a spinning kernel", time_spin_ms(duration_ms), duration_ms, 5)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,18 @@
+import subprocess
+import sys
+
+from collector.measure.gpu_lock import gpu_lock
+from tests.cli import ROOT
+
+HOLD = "from collector.measure.gpu_lock import gpu_lock\nwith gpu_lock('GPU-1', print): print(flush=True); input()"
+
+
+def test_a_lock_is_for_one_gpu_and_dies_with_its_process():
+    with subprocess.Popen(
+        [sys.executable, "-c", HOLD], stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=ROOT
+    ) as other:
+        other.stdout.readline()
+        with gpu_lock("GPU-2", other.kill):
+            assert other.poll() is None
+        with gpu_lock("GPU-1", other.kill):
+            assert other.wait(60) == -9
