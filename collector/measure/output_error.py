@@ -13,6 +13,8 @@ _GAP = 8.0
 _VALUES_NEEDED = 8
 # Nor is anything judged on a scale finer than this, where 16-bit types have no digits left and scores no meaning.
 _FINEST_SCALE, _FINEST_SHARE = 1e-2, 1e-4
+# An output that is mostly zero and never above this is a detector that found nothing: it has no scale of its own.
+_BLANK = 1e-4
 _MOST_CHANNELS = 8192
 
 
@@ -35,7 +37,9 @@ def distance(found: Array, expected: Array) -> Distance:
     errors, energy = np.square(found - expected), np.square(expected)
     if not errors.any():
         return Distance(0.0, "relative RMS error")
-    whole = Distance(float(np.sqrt(errors.mean() / (energy.mean() or 1.0))), "relative RMS error")
+    if energy.max() < _BLANK**2 and 2 * np.count_nonzero(energy) < energy.size:
+        return Distance(float(np.sqrt(errors.mean()) / _FINEST_SCALE), "RMS error in hundredths, since it is blank")
+    whole = Distance(float(np.sqrt(errors.mean() / energy.mean())), "relative RMS error")
     return max(
         [whole, *(each for axis in range(expected.ndim) for each in _small_channels(errors, energy, expected, axis))]
     )

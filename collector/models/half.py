@@ -20,6 +20,8 @@ _FP32_PARAMETERS = {("Resize", "T2")}
 _NEVER_HALF = ("SequenceConstruct", "SequenceInsert", "SplitToSequence", "Optional", "EyeLike", "Bernoulli",
                "RandomNormalLike", "RandomUniformLike", "Multinomial")  # fmt: skip
 
+_STANDS_FOR_INFINITY = 1e9  # Masks add this much, or FP32's lowest value, to rule a position out.
+
 # For each FP32 tensor of the original graph: its names in the types in which it exists so far.
 _Scope = dict[str, dict[int, str]]
 
@@ -91,6 +93,8 @@ class _Rewrite:
         known = all(self._types.get(name) for name in node.input if name)
         if not known or subgraphs(node) or node.op_type.lower() in self._kept or node.domain not in ("", "ai.onnx"):
             return set(), []
+        if not all(_fits(self._constants[name], self._half) for name in node.input if name in self._constants):
+            return set(), []
         inputs, outputs = _half_parameters(node.op_type, self._graph.opset)
 
         def parameter(of: tuple[str | None, ...], position: int) -> str | None:
@@ -150,6 +154,16 @@ def _half_parameters(operator: str, opset: int) -> tuple[tuple[str | None, ...],
         for side in (schema.inputs, schema.outputs)
     )
     return inputs, outputs
+
+
+def _fits(value: Array, element_type: int) -> bool:
+    """Whether a constant can be narrowed without changing the model. Some trained variances are in the millions."""
+    if value.dtype != np.float32 or not value.size:
+        return True
+    largest = float(ml_dtypes.finfo(helper.tensor_dtype_to_np_dtype(element_type)).max)
+    if -largest <= value.min() <= value.max() <= largest:
+        return True
+    return bool(np.all((np.abs(value) <= largest) | (np.abs(value) >= _STANDS_FOR_INFINITY)))
 
 
 def _narrowed(value: Array, element_type: int) -> Array:

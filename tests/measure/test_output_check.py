@@ -94,3 +94,11 @@ def test_a_fault_planted_in_any_one_execution_of_one_process_is_caught(faulty):
     assert healthy.output_check == "pass"
     assert (worst.output_check, worst.output_repeatable, worst.output_executions) == ("fail", False, 27)
     assert worst.output_error == pytest.approx(0.03, rel=0.1)
+
+
+def test_a_blank_output_may_differ_by_noise_but_an_underflow_is_wrong():
+    blank = np.zeros(1000, np.float32)
+    blank[:10] = 1e-6
+    assert check(blank * 1.5, reference=blank).output_check == "pass"
+    assert check(blank + 0.01, reference=blank).output_check == "fail"
+    assert check(np.zeros(9), reference=np.full(9, 1e-9)).output_check == "fail"

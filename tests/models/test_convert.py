@@ -133,3 +133,9 @@ def test_an_old_opset_model_of_the_onnx_package_converts(convert):
     path = Path(onnx.__file__).parent / "backend/test/data/light/light_squeezenet.onnx"
     outputs = Session(convert(path, precision="fp16").path).run({"data_0": np.zeros((1, 3, 224, 224), np.float32)})
     assert [value.shape for value in outputs.values()] == [(1, 1000, 1, 1)]
+
+
+def test_a_weight_past_fp16s_range_keeps_its_node_in_fp32(tmp_path, convert):
+    text = "(float[N,64] x) => (float[N,64] y) { a = Mul(x, gain) y = Div(a, variance) }"
+    path = save_model(tmp_path / "m.onnx", text, {"gain": np.float32([1e4]), "variance": np.full(64, 1e6, np.float32)})
+    assert error(path, convert(path, precision="fp16")) < 0.002

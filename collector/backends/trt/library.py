@@ -105,16 +105,17 @@ class Rtx(Library):
 
     def create_context(self, engine: Any, request: LoadRequest) -> Any:
         trt = self.trt
-        config = self._config = engine.create_runtime_config()
+        runtime_config = self._runtime_config = engine.create_runtime_config()
         # By default, better kernels are compiled in the background and swapped in while we are timing.
-        config.dynamic_shapes_kernel_specialization_strategy = trt.DynamicShapesKernelSpecializationStrategy.EAGER
+        eager = trt.DynamicShapesKernelSpecializationStrategy.EAGER
+        runtime_config.dynamic_shapes_kernel_specialization_strategy = eager
         if request.runtime_cache:
-            self._cache = config.create_runtime_cache()
+            self._cache = runtime_config.create_runtime_cache()
             path = request.runtime_cache_path
             if path is not None and not self._cache.deserialize(Path(path).read_bytes()):
                 raise self.failure(f"use the runtime cache {path} (delete it)")
-            config.set_runtime_cache(self._cache)
-        return engine.create_execution_context(config)
+            runtime_config.set_runtime_cache(self._cache)
+        return engine.create_execution_context(runtime_config)
 
     def runtime_cache(self) -> bytes:
         return bytes(self._cache.serialize())
