@@ -22,6 +22,8 @@ _TYPE_WORDS = {
 _REFORMAT_KINDS = ("reformat", "noop", "cast", "quantizelinear", "dequantizelinear", "reorderinput", "reorderoutput")
 # Generated kernels are named after the operations that they fuse: these only move or convert data.
 _REFORMAT_NAME = re.compile(r"Reformatting CopyNode|__myl_(?:Cast?|Tran?|Resh?|Move?)+_")
+# Such a kernel may compute in another type than the FP32 tensor that it reads or writes, and nothing says in which.
+_CASTS_FIRST, _CASTS_LAST = re.compile(r"__myl_(?:Resh?|Tran?|Move?)*Cas"), re.compile(r"__myl_[A-Za-z]*Cast?_")
 _MATRIX_KIND = re.compile(r"conv|correlation|gemm|matmul|matrixmultiply|fullyconnected", re.IGNORECASE)
 
 # A quantized transformer keeps most of its layers (norms, softmax, casts) in a wider type.
@@ -87,10 +89,11 @@ def summarize_layers(layers: Sequence[Layer]) -> LayerSummary:
         return round(sum(layer.time_ms or 0 for layer in chosen) / total_ms, 4)
 
     shares = {name: share([layer for layer in computing if layer.precision == name]) for name in NARROWEST_FIRST}
+    untyped = share([layer for layer in computing if layer.precision is None])
     known = {f"{name}_time_share": value for name, value in shares.items()} if any(shares.values()) else {}
     return msgspec.structs.replace(
         summary,
-        precision_used=max(shares, key=lambda name: shares[name]) if known else None,
+        precision_used=max(shares, key=lambda name: shares[name]) if known and untyped < max(shares.values()) else None,
         reformat_time_share=share([layer for layer in layers if layer.reformat]),
         **known,
     )
@@ -114,7 +117,10 @@ def engine_precision(layers: Sequence[Layer]) -> str:
 
 def _layer_precision(entry: Mapping[str, Any]) -> str | None:
     """A layer computes in the type of what it reads; its output may already be cast for the next one."""
-    return narrowest_type(_tensor_types(entry.get("Inputs"))) or narrowest_type(_tensor_types(entry.get("Outputs")))
+    name, read = str(entry.get("Name")), narrowest_type(_tensor_types(entry.get("Inputs")))
+    seen = read or narrowest_type(_tensor_types(entry.get("Outputs")))
+    hidden = seen == "fp32" and (_CASTS_FIRST if read else _CASTS_LAST).match(name)
+    return None if hidden else seen
 
 
 def _tensor_types(tensors: object) -> list[str]:

@@ -9,7 +9,6 @@ from cuda.bindings import driver
 from collector.backends.cuda import Resources, check
 from collector.backends.interface import Timing
 
-
 # Recorded by the graph itself, the events leave out the time that the GPU takes to fetch the graph.
 _EVENT_IN_A_GRAPH = int(driver.CUevent_record_flags.CU_EVENT_RECORD_EXTERNAL)
 

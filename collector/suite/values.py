@@ -32,8 +32,9 @@ shown = _short.repr
 
 def nearest(word: str, known: Collection[str]) -> str:
     """A sentence that offers the closest known word, or else lists them all."""
-    close = difflib.get_close_matches(word[:100].lower(), known, n=1)
-    return f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(known)}."
+    spellings = {each.lower(): each for each in known}
+    close = difflib.get_close_matches(word[:100].lower(), spellings, n=1)
+    return f"Did you mean {spellings[close[0]]}?" if close else f"Choose from {', '.join(known)}."
 
 
 def parse_label(raw: object) -> str:

@@ -67,7 +67,7 @@ def _parse_failure(library: Library, parser: Any) -> UserError:
         return CaseFailedError(f"TensorRT could not read the model: {logged}")
     error = parser.get_error(0)
     operator, reason = error.node_operator(), " ".join(error.desc().split())
-    if "plugin" in reason.lower() and operator:  # What the parser does not know, it takes for a plugin.
+    if operator and ("plugin" in reason.lower() or f"Op type {operator}" in reason):  # It does not know the operator.
         from onnx import defs
 
         if not defs.has(operator):
