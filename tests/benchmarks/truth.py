@@ -58,9 +58,8 @@ def time_spin_ms(duration_ms):
 def report(label, found_ms, true_ms, allowed_us):
     off_us = 1000 * (found_ms - true_ms)
     met = abs(off_us) <= max(allowed_us, 5 * true_ms)
-    print(
-        f"{label:<28} {found_ms:8.4f} ms for {true_ms:8.4f}: {off_us:+6.1f} us, {found_ms / true_ms - 1:+.2%}  {verdict(met)}"
-    )
+    off = f"{off_us:+6.1f} us, {found_ms / true_ms - 1:+.2%}"
+    print(f"{label:<28} {found_ms:8.4f} ms for {true_ms:8.4f}: {off}  {verdict(met)}")
 
 
 def main():

@@ -38,7 +38,8 @@ def test_a_kept_operator_stays_fp32(tmp_path, convert):
 
 
 def test_arithmetic_on_sizes_stays_exact(tmp_path, convert):
-    text = "(float[N,2049] x) => (int64[2] y) { r = Relu(x) s = Shape(r) f = Cast<to = 1>(s) g = Floor(f) y = Cast<to = 7>(g) }"
+    text = "(float[N,2049] x) => (int64[2] y) { r = Relu(x) s = Shape(r)"
+    text += " f = Cast<to = 1>(s) g = Floor(f) y = Cast<to = 7>(g) }"
     converted = convert(save_model(tmp_path / "m.onnx", text), precision="fp16")
     assert Session(converted.path).run({"x": np.zeros((1, 2049), np.float32)})["y"].tolist() == [1, 2049]
 
