@@ -69,7 +69,7 @@ def _built(model: str, settings: Mapping[str, object]) -> "Engine":
     from collector.cache import Cache
     from collector.measure.engines import get_engine
     from collector.measure.plan import Planner, hold_device
-    from collector.measure.prepare import prepare
+    from collector.measure.prepare import prepare_data, prepare_model
     from collector.measure.process import Budget, Worker
     from collector.suite import load_cases
 
@@ -82,7 +82,9 @@ def _built(model: str, settings: Mapping[str, object]) -> "Engine":
         raise UsageError(str(plan.failure)) if isinstance(plan.failure, CaseFailedError) else plan.failure
     say(f"Building {case.name} in {plan.precision} with {plan.platform.backend} {plan.platform.version}.")
     with hold_device(plan.platform, say), Worker(Budget(case.timeout_s)) as worker:
-        prepared = worker.call(prepare, plan.case, plan.subject, plan.binding, cache)
+        if plan.binding and plan.binding.rebatched:  # Only the reference can confirm that the graph allows it.
+            worker.call(prepare_data, plan.case, plan.subject, plan.binding, cache)
+        prepared = worker.call(prepare_model, plan.case, plan.subject, plan.binding, cache)
         engine = worker.call(get_engine, plan, prepared, cache)
     if prepared.converted.timing_only:
         say(_TIMING_ONLY)

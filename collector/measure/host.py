@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 
 _MOST_WORKERS = 16
-# A build's peak: the builder's own memory, and several copies of the weights.
+# A build's peak: the builder's own memory, and several copies of the weights in it and in the reference.
 _WORKER_BYTES = 1500 * 2**20
-_COPIES_OF_WEIGHTS = 8
+_COPIES_OF_WEIGHTS = 10
 
 
 def free_memory_bytes() -> int:

@@ -10,6 +10,7 @@ from collector.measure.gpu_state import GpuFacts, GpuSample
 from collector.measure.phases import Share, Start
 from collector.measure.plan import Plan
 from collector.measure.prepare import Prepared
+from collector.models.model import Reference
 
 
 @dataclass
@@ -18,6 +19,7 @@ class Outcome:
     failure: UserError | None = None
     gpu: GpuFacts | None = None
     prepared: Prepared | None = None
+    reference: Reference | None = None
     engine: Engine | None = None
     after_build: Start | None = None
     shares: list[Share] = field(default_factory=list)

@@ -73,8 +73,7 @@ class Planner:
         return planned
 
     def _plan(self, case: Case) -> Plan:
-        platform = self._platform(case)
-        subject = self._subject(case, platform)
+        subject, platform = self._subject(case), self._platform(case)
         if isinstance(subject, UserError):
             return Plan(_applicable(case, platform), platform, failure=subject)
         model = subject.model
@@ -106,19 +105,25 @@ class Planner:
             raise UsageError(f"{platform.no_gpu} {CPU_ADVICE}")
         return platform
 
-    def _subject(self, case: Case, platform: Platform) -> Subject | UserError:
-        key = (case.model, platform, case.plugins) if case.is_saved_engine else case.model
+    def _subject(self, case: Case) -> Subject | UserError:
+        key = (case.model, case.backend, case.gpu, case.plugins) if case.is_saved_engine else case.model
         if key not in self._subjects:
-            held = hold_device(platform, self._notify) if case.is_saved_engine else contextlib.nullcontext()
-            with held, Worker(Budget(max(case.timeout_s, _SURVEY_LIMIT_S))) as worker:
-                try:
-                    subject = self._subjects[key] = worker.call(open_subject, case, platform.backend, self._cache)
-                except UserError as error:
-                    self._subjects[key] = error
-                    return error
-            if not case.is_saved_engine and subject.model.precision != "fp32":
-                self._notify(f"{case.model} is {subject.model.precision} already, so it is taken as it is.")
+            self._subjects[key] = self._open(case)
         return self._subjects[key]
+
+    def _open(self, case: Case) -> Subject | UserError:
+        """A model is read while the platform is found. Only a saved engine needs the GPU for it."""
+        held = hold_device(self._platform(case), self._notify) if case.is_saved_engine else contextlib.nullcontext()
+        with held, Worker(Budget(max(case.timeout_s, _SURVEY_LIMIT_S))) as worker:
+            worker.submit(open_subject, case, choose_backend(case.backend), self._cache)
+            self._platform(case)
+            try:
+                subject = worker.result()
+            except UserError as error:
+                return error
+        if not case.is_saved_engine and subject.model.precision != "fp32":
+            self._notify(f"{case.model} is {subject.model.precision} already, so it is taken as it is.")
+        return subject
 
 
 def _applicable(case: Case, platform: Platform) -> Case:

@@ -1,4 +1,7 @@
-"""Calls that a worker makes to get a case ready on the CPU: its converted model, inputs and reference."""
+"""Calls that a worker makes to get a case ready on the CPU: its converted model, inputs and reference.
+
+ONNX and ONNX Runtime are imported inside them, since the supervisor needs neither.
+"""
 
 import math
 from pathlib import Path
@@ -12,9 +15,9 @@ from collector.errors import CaseFailedError
 from collector.measure.host import free_memory_bytes
 from collector.measure.survey import Subject, check_unchanged
 from collector.models.inputs import make_inputs
-from collector.models.model import Converted, Reference
+from collector.models.model import Converted, Model, Reference
 from collector.models.shapes import Binding
-from collector.models.tensors import load_arrays, numpy_dtype, save_arrays
+from collector.models.tensors import numpy_dtype, save_arrays
 
 _MOST_SHAPE_VALUES = 64  # TensorRT's limit for a shape tensor
 _INPUTS_FILE = "inputs.npz"
@@ -22,28 +25,15 @@ _INPUTS_FILE = "inputs.npz"
 
 class Prepared(msgspec.Struct, frozen=True):
     converted: Converted | None  # None for a saved engine
-    reference: Reference
     shape_values: dict[str, tuple[int, ...]] = {}
 
 
-def prepare(case: Case, subject: Subject, binding: Binding, cache: Cache) -> Prepared:
-    check_unchanged(case, subject)
-    model = subject.model
-    needed = sum(math.prod(binding.shapes[each.name]) * numpy_dtype(each.dtype).itemsize for each in model.inputs)
-    if needed > (free := free_memory_bytes()):
-        raise CaseFailedError(f"The inputs need {needed:,} bytes, and the host has {free:,} free. Try a smaller batch.")
-    if case.is_saved_engine:
-        return Prepared(None, _engine_inputs(case, subject, binding, cache))
-    # Only a worker needs ONNX and ONNX Runtime.
+def prepare_model(case: Case, subject: Subject, binding: Binding, cache: Cache) -> Prepared:
     from collector.models.convert import convert_model
-    from collector.models.reference import reference_data
-    from collector.models.source import open_model
 
-    if case.is_builtin and not Path(model.path).exists():  # The cache was trimmed since the run began.
-        model = open_model(case.model, cache)
-    reference = reference_data(model, case, binding, cache)
-    converted = convert_model(model, case, binding, cache)
-
+    model = _usable_model(case, subject, binding, cache)
+    if case.is_saved_engine:
+        return Prepared(None)
     # An engine is built for the values of its shape tensors, and only TensorRT knows which inputs those are.
     candidates = [
         each.name
@@ -52,8 +42,30 @@ def prepare(case: Case, subject: Subject, binding: Binding, cache: Cache) -> Pre
         and each.dims == binding.shapes[each.name]
         and math.prod(binding.shapes[each.name]) <= _MOST_SHAPE_VALUES
     ]
-    inputs = load_arrays(Path(reference.inputs_path)) if candidates else {}
-    return Prepared(converted, reference, {name: tuple(map(int, inputs[name].flat)) for name in candidates})
+    inputs = make_inputs(model.inputs, binding, case.inputs) if candidates else {}
+    shape_values = {name: tuple(map(int, inputs[name].flat)) for name in candidates}
+    return Prepared(convert_model(model, case, binding, cache), shape_values)
+
+
+def prepare_data(case: Case, subject: Subject, binding: Binding, cache: Cache) -> Reference:
+    from collector.models.reference import reference_data
+
+    model = _usable_model(case, subject, binding, cache)
+    if case.is_saved_engine:
+        return _engine_inputs(case, subject, binding, cache)
+    return reference_data(model, case, binding, cache)
+
+
+def _usable_model(case: Case, subject: Subject, binding: Binding, cache: Cache) -> Model:
+    from collector.models.source import open_model
+
+    check_unchanged(case, subject)
+    model = subject.model
+    needed = sum(math.prod(binding.shapes[each.name]) * numpy_dtype(each.dtype).itemsize for each in model.inputs)
+    if needed > (free := free_memory_bytes()):
+        raise CaseFailedError(f"The inputs need {needed:,} bytes, and the host has {free:,} free. Try a smaller batch.")
+    trimmed_away = case.is_builtin and not Path(model.path).exists()
+    return open_model(case.model, cache) if trimmed_away else model
 
 
 def _engine_inputs(case: Case, subject: Subject, binding: Binding, cache: Cache) -> Reference:

@@ -132,8 +132,8 @@ def _engine_columns(outcome: Outcome) -> Columns:
 def _result_columns(outcome: Outcome) -> Columns:
     first = outcome.shares[0]
     check = worst_check([share.check for share in outcome.shares])
-    if outcome.prepared and outcome.prepared.reference.note and check.output_check == "unchecked":
-        check = msgspec.structs.replace(check, output_note=outcome.prepared.reference.note)
+    if outcome.reference and outcome.reference.note and check.output_check == "unchecked":
+        check = msgspec.structs.replace(check, output_note=outcome.reference.note)
     verdict, tensors = asdict(check), first.footprint.io_tensors
     failure = verdict.pop("failure")
     return {

@@ -7,16 +7,19 @@ import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
+import msgspec
+
 from collector.backends.choice import BUILDS_ON_GPU
 from collector.backends.interface import LoadRequest
 from collector.cache import Cache, cache_key
+from collector.errors import UserError
 from collector.measure.engines import get_engine
 from collector.measure.gpu_state import GpuFacts, Monitor, open_monitor
 from collector.measure.host import parallel_workers
 from collector.measure.outcome import Outcome
 from collector.measure.phases import Start, Trial, get_ready, time_share, time_start
 from collector.measure.plan import Notify, Plan, hold_device
-from collector.measure.prepare import prepare
+from collector.measure.prepare import prepare_data, prepare_model
 from collector.measure.process import Budget, Worker
 from collector.measure.survey import check_unchanged
 from collector.measure.watch import GpuWatcher
@@ -26,11 +29,18 @@ _MOST_STARTED_AHEAD = 3  # for each case: Python starts while models are prepare
 
 
 class _Task:
+    builder: Worker
+
     def __init__(self, plan: Plan, gpu: GpuFacts | None) -> None:
         self.plan, self.case = plan, plan.case
         self.outcome = Outcome(plan, plan.failure, gpu)
         self.budget = Budget(plan.case.timeout_s)
         self.waiting: list[Worker] = []  # started, but they have touched neither the backend nor the engine
+
+    @property
+    def data_key(self) -> bytes:
+        """Cases with one key have the same inputs and reference."""
+        return msgspec.json.encode((self.case.model, self.plan.binding, self.case.inputs))
 
     def fresh_worker(self) -> Worker:
         return self.waiting.pop() if self.waiting else Worker(self.budget)
@@ -49,11 +59,8 @@ class Sweep:
             with hold_device(platform, self._notify), monitored as monitor, contextlib.ExitStack() as stack:
                 gpu = monitor.facts() if monitor else None
                 tasks = [_Task(plan, gpu) for plan in wave]
-                for task in _alive(tasks):
-                    for _ in range(min(task.case.processes, _MOST_STARTED_AHEAD)):
-                        task.waiting.append(stack.enter_context(Worker(task.budget)))
-                        task.waiting[-1].submit(get_ready)
-                self._get_engines(tasks)
+                if _alive(tasks):
+                    self._get_ready(_alive(tasks), stack)
                 for task in tasks:
                     if task.outcome.failure is None:
                         with task.outcome.attempt():
@@ -61,39 +68,51 @@ class Sweep:
                     yield task.outcome
             self._cache.trim()
 
-    def _get_engines(self, tasks: list[_Task]) -> None:
+    def _get_ready(self, tasks: list[_Task], wave: contextlib.ExitStack) -> None:
+        """References are computed while engines build, unless a build times kernels and needs a quiet host."""
+        self._doing("Preparing", [task.plan for task in tasks])
         with contextlib.ExitStack() as stack:
-            workers = {task: stack.enter_context(Worker(task.budget)) for task in _alive(tasks)}
-            if workers:
-                self._doing("Preparing", [task.plan for task in workers])
-            for task, worker in workers.items():
-                worker.submit(prepare, task.case, task.plan.subject, task.plan.binding, self._cache)
-            for task, worker in workers.items():
+            referees: dict[bytes, Worker] = {}
+            for task in tasks:
+                arguments = task.case, task.plan.subject, task.plan.binding, self._cache
+                task.builder = stack.enter_context(Worker(task.budget))
+                task.builder.submit(prepare_model, *arguments)
+                if task.data_key not in referees:
+                    referees[task.data_key] = stack.enter_context(Worker(Budget(task.case.timeout_s)))
+                    referees[task.data_key].submit(prepare_data, *arguments)
+            for task in tasks:
                 with task.outcome.attempt():
-                    for waiting in task.waiting:
-                        waiting.result()
-                    task.outcome.prepared = worker.result()
-                if task.outcome.failure is not None:
-                    worker.close()
-            ready = _alive(tasks)
-            one_at_a_time = tasks[0].plan.platform.backend in BUILDS_ON_GPU
-            for group in filter(None, [[task] for task in ready] if one_at_a_time else [ready]):
-                self._build({task: workers[task] for task in group})
+                    task.outcome.prepared = task.builder.result()
+            for task in _alive(tasks):
+                for _ in range(min(task.case.processes, _MOST_STARTED_AHEAD)):
+                    task.waiting.append(wave.enter_context(Worker(task.budget)))
+                    task.waiting[-1].submit(get_ready)
 
-    def _build(self, workers: dict[_Task, Worker]) -> None:
-        self._doing("Building", [task.plan for task in workers])
-        for task, worker in workers.items():
-            worker.submit(get_engine, task.plan, task.outcome.prepared, self._cache)
-        for task, worker in workers.items():
+            one_at_a_time = tasks[0].plan.platform.backend in BUILDS_ON_GPU
+            if not one_at_a_time:
+                self._build(_alive(tasks))
+            _finish_preparing(tasks, referees)
+            for task in tasks:
+                if one_at_a_time:
+                    self._build(_alive([task]))
+                self._time_after_build(task)
+                task.builder.close()
+
+    def _build(self, tasks: list[_Task]) -> None:
+        if tasks:
+            self._doing("Building", [task.plan for task in tasks])
+        for task in tasks:
+            task.builder.submit(get_engine, task.plan, task.outcome.prepared, self._cache)
+        for task in tasks:
             with task.outcome.attempt():
-                task.outcome.engine = worker.result()
-        for task, worker in workers.items():
-            engine = task.outcome.engine
-            if engine is not None and engine.cached is False and not task.case.quick:
-                self._doing("Timing after the build", [task.plan])
-                with task.outcome.attempt():
-                    task.outcome.after_build = self._start(task, worker)
-            worker.close()
+                task.outcome.engine = task.builder.result()
+
+    def _time_after_build(self, task: _Task) -> None:
+        outcome = task.outcome
+        if outcome.failure is None and outcome.engine and outcome.engine.cached is False and not task.case.quick:
+            self._doing("Timing after the build", [task.plan])
+            with outcome.attempt():
+                outcome.after_build = self._start(task, task.builder)
 
     def _time(self, task: _Task, monitor: Monitor | None) -> None:
         self._doing("Timing", [task.plan])
@@ -119,8 +138,8 @@ class Sweep:
         return start
 
     def _trial(self, task: _Task) -> Trial:
-        case, engine, prepared = task.case, task.outcome.engine, task.outcome.prepared
-        assert engine is not None and prepared is not None
+        case, engine, reference = task.case, task.outcome.engine, task.outcome.reference
+        assert engine is not None and reference is not None
         folder = self._cache.find(_runtime_cache_key(task)) if case.runtime_cache else None
         load = LoadRequest(
             engine_path=engine.path,
@@ -133,9 +152,27 @@ class Sweep:
             backend=task.plan.platform.backend,
             precision=task.plan.precision,
             load=load,
-            inputs_path=prepared.reference.inputs_path,
-            reference_path=prepared.reference.outputs_path,
+            inputs_path=reference.inputs_path,
+            reference_path=reference.outputs_path,
         )
+
+
+def _finish_preparing(tasks: list[_Task], referees: dict[bytes, Worker]) -> None:
+    """After this, no worker is busy. A reference's refusal replaces a build's failure: it names the cause better."""
+    for key, referee in referees.items():
+        sharing = [task.outcome for task in tasks if task.data_key == key]
+        try:
+            reference = referee.result()
+            for outcome in sharing:
+                outcome.reference = reference
+        except UserError as error:
+            for outcome in sharing:
+                outcome.failure = error
+        referee.close()
+    for task in tasks:
+        with task.outcome.attempt():
+            for waiting in task.waiting:
+                waiting.result()
 
 
 def _alive(tasks: list[_Task]) -> list[_Task]:

@@ -1,5 +1,6 @@
 """The store's timing columns, from the timings of each process."""
 
+import math
 import statistics
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -34,7 +35,9 @@ def distribution(processes: Sequence[Sequence[Timing]]) -> Columns:
             columns |= {"latency_min_ms": ordered[0], "latency_max_ms": ordered[-1]}
             columns |= _bounds("latency_p99", _p99_interval(shares, ordered))
         elif len(ordered) > 1 and mean > 0:
-            columns["compute_cv_percent"] = round(100 * statistics.pstdev(ordered, mean) / mean, 3)
+            columns["compute_cv_percent"] = round(
+                100 * math.dist(ordered, [mean] * len(ordered)) / math.sqrt(len(ordered)) / mean, 3
+            )
     return columns
 
 
