@@ -7,7 +7,11 @@ import typer
 
 from collector import __version__
 from collector.store.errors import StoreError
+from dashboard.commands.check import check
+from dashboard.commands.choose import choose
+from dashboard.commands.compare import compare
 from dashboard.commands.options import Example, Results, chosen_store
+from dashboard.commands.report import report
 from dashboard.commands.serve import AllowedHosts, Host, Port, serve
 from dashboard.commands.sql import sql
 from dashboard.errors import UsageError
@@ -16,7 +20,7 @@ from dashboard.terminal import tell
 _OLDEST_PYTHON = (3, 11)
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (serve, sql):
+for command in (serve, report, choose, compare, check, sql):
     app.command()(command)
 
 

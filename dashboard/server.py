@@ -104,7 +104,7 @@ def run(address: Address, allowed_hosts: Collection[str], on_ready: Callable[[],
 class HostGuard:
     """Keeps other web sites from reading the dashboard through a visitor's browser.
 
-    A site can point its own name at 127.0.0.1, which shows in Host, or call this server directly, which shows in Origin.
+    A site can point its own name at 127.0.0.1, which shows in Host, or call this server, which shows in Origin.
     Streamlit checks only its WebSocket, and asks an outside service for this machine's address when it does.
     """
 

@@ -93,7 +93,7 @@ def _bars(panel: Panel, metric: Metric, colours: dict[Any, str], value_axis: Spe
         },
         **_pointing(rows, readings, metric),
     }
-    ends = [reading and (reading.high or reading.value) for reading in readings]
+    ends = [(reading.high or reading.value) if reading else None for reading in readings]
     texts = [_bar_text(row, reading, metric) for row, reading in zip(rows, readings, strict=True)]
     height = 70 + style.lines_height(names, least=40 if len(rows) < 7 else 28)
     return style.figure([bars, style.end_labels(ends, texts)], value_axis, style.name_axis(names), height)

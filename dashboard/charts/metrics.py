@@ -83,6 +83,30 @@ METRICS = {
 }
 
 
+_UNITS = {
+    "ms": "ms",
+    "s": "s",
+    "bytes": "bytes",
+    "w": "W",
+    "mj": "mJ",
+    "mhz": "MHz",
+    "c": "°C",
+    "percent": "%",
+    "mib": "MiB",
+}
+_CAPITALS = {"gpu", "cpu", "cuda", "sm", "h2d", "d2h", "cv", "dla", *labels.PRECISIONS}
+
+
+def column_title(column: str) -> str:
+    """Any numeric column's name in words, with its unit."""
+    if column == METRICS["throughput"].column:
+        return METRICS["throughput"].title
+    words = column.split("_")
+    unit = f" ({_UNITS[words.pop()]})" if words[-1] in _UNITS else ""
+    text = " ".join(word.upper() if word in _CAPITALS else word for word in words)
+    return text[0].upper() + text[1:] + unit
+
+
 def latency_is_comparable(rows: Sequence[Row]) -> bool:
     """Ours is a wall time; trtexec's is a sum of event times, and absent if it ran without copies."""
     timed = [row for row in rows if row.latency_p50_ms is not None or row.compute_p50_ms is not None]

@@ -1,7 +1,7 @@
 """What the subcommands share: choosing a store, opening it, and saying so."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -23,6 +23,11 @@ Results = Annotated[
 ]
 Example = Annotated[bool, typer.Option("--example", help="Use the GPU measurements that come with trtscope.")]
 
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Where = Annotated[
+    str | None, typer.Option(metavar="FILTERS", help='Only these rows: a run id, or "model=NAME tag.KEY=VALUE".')
+]
+
 _PACKAGE = Path(__file__).resolve().parents[1]
 _EXAMPLE_FOLDERS = (_PACKAGE / "reference", _PACKAGE.parent / "results" / "reference")  # In a wheel; in a checkout.
 
@@ -30,6 +35,17 @@ _MAX_NAMED_FILES = 10
 
 # Each file costs about 5 ms to open, so this many take seconds.
 _MANY_FILES = 1000
+
+
+def amount(metavar: str, meaning: str) -> Any:
+    """An option that takes a number from zero up. Against NaN every comparison is false, and a gate would pass."""
+
+    def checked(value: float | None) -> float | None:
+        if value is not None and not 0 <= value < 1e9:
+            raise typer.BadParameter("Give a number from 0 up.")
+        return value
+
+    return typer.Option(metavar=metavar, help=meaning, callback=checked)
 
 
 def chosen_store(results: str | None, example: bool) -> str | None:

@@ -14,7 +14,7 @@ Host = Annotated[
         "--host",
         metavar="ADDRESS",
         show_default=False,
-        help="Where to listen. By default 127.0.0.1: this machine only. 0.0.0.0 opens it to the network, with no login.",
+        help="Where to listen. By default 127.0.0.1, this machine. 0.0.0.0 opens it to the network, with no login.",
     ),
 ]
 Port = Annotated[

@@ -64,7 +64,7 @@ def _ask(request: bytes, limits: Limits, started: float) -> pa.Table:
         )
     except subprocess.TimeoutExpired:
         raise UsageError(
-            f"The query was stopped after {limits.seconds:g} s. Narrow it, or use `trt-dashboard sql`, which has no limit."
+            f"The query was stopped after {limits.seconds:g} s. Narrow it, or run it with `trt-dashboard sql`."
         ) from None
     if child.returncode == REFUSED:
         raise UsageError(child.stdout.decode(errors="replace"))

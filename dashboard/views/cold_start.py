@@ -56,7 +56,9 @@ def _show_table(setups: Sequence[Setup]) -> None:
 
     def idle(setup: Setup) -> Content:
         row: Row | None = setup.phases.get("idle")
-        return row and (labels.number(row.latency_p50_ms), " ", parts.quiet(labels.describe(row, ["idle_gap_s"])))
+        return (
+            (labels.number(row.latency_p50_ms), " ", parts.quiet(labels.describe(row, ["idle_gap_s"]))) if row else None
+        )
 
     columns: list[Column[Setup]] = [
         Column("Setting", lambda setup: parts.setting(setup.cold, setup.columns)),

@@ -62,6 +62,11 @@ def amount(label: str, key: str, default: float | None = None, *, step: float, *
     return value
 
 
+def choice_in_url(key: str, values: Sequence[str]) -> int:
+    """The position of the value that a link chose, else 0."""
+    return values.index(st.query_params[key]) if st.query_params.get(key) in values else 0
+
+
 def paged(items: Sequence[T], each: int, noun: str, key: str = "page") -> tuple[Sequence[T], Html | None]:
     """The items on the current page and, if there are more, a line that says so and leads to them."""
     last = math.ceil(len(items) / each)

@@ -16,7 +16,7 @@ def show_findings(findings: Sequence[Finding], title: str = "Findings", each: in
     if findings:
         shown, pager = paged(findings, each, "Findings", "findings")
         parts.section(title, pager)
-        show(tag("div.cards", [_card(finding) for finding in shown]))
+        show(tag("div.cards", [finding_card(finding) for finding in shown]))
 
 
 def about(findings: Sequence[Finding], ids: Collection[str]) -> list[Finding]:
@@ -25,9 +25,9 @@ def about(findings: Sequence[Finding], ids: Collection[str]) -> list[Finding]:
     return [finding for finding in findings if not wanted.isdisjoint(finding.ids)]
 
 
-def _card(finding: Finding) -> Html:
+def finding_card(finding: Finding, *, linked: bool = True) -> Html:
     cases = [
-        (row_link(f"{case.model} · {case.device} · {case.label}", case.id), f": {case.summary}")
+        (row_link(case.label, case.id) if linked else case.label, f": {case.summary}")
         for case in finding.cases[:MAX_CASES]
     ]
     others = len(finding.cases) - len(cases)
@@ -37,7 +37,7 @@ def _card(finding: Finding) -> Html:
             "div.line",
             parts.badge(finding.severity, finding.severity),
             tag("h3", finding.title),
-            tag("span.end.small", row_link("Open the measurement", finding.ids[0])),
+            tag("span.end.small", row_link("Open the measurement", finding.ids[0])) if linked else None,
         ),
         tag("p", finding.message),
         tag("p", tag("b", "Why: "), finding.cause) if finding.cause else None,

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
+from collector.stats.verdict import Metric as Timed
 from collector.stats.verdict import estimate_of, judge
 from collector.store.schema import Row
 from dashboard.charts import labels
@@ -10,7 +11,7 @@ from dashboard.charts.metrics import METRICS, Metric
 from dashboard.charts.panels import DETAILS, grouped, key_of, name_columns, varying_details
 from dashboard.widgets import parts
 from dashboard.widgets.links import row_link
-from dashboard.widgets.markup import Content, show, tag
+from dashboard.widgets.markup import Content, Html, show, tag
 from dashboard.widgets.tables import Column, figures, table
 
 _SUBJECT = ("model", "device", "item_shapes")
@@ -28,7 +29,7 @@ def show_speedups(rows: Sequence[Row], fp32_rows: Sequence[Row], metric: Metric)
         return
     both = [*others, *(baselines[key_of(row, _SAME_WORK)] for row in others)]
     by_compute = metric.column.startswith("compute") or any(row.latency_p50_ms is None for row in both)
-    kind = "compute" if by_compute else "latency"
+    kind: Timed = "compute" if by_compute else "latency"
 
     def baseline(line: list[Row]) -> Content:
         row = baselines[key_of(line[0], _SAME_WORK)]
@@ -58,7 +59,7 @@ def _setting_columns(row: Row, details: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(("batch_size", *labels.unusual(row), *named)))
 
 
-def _speedup(fp32: Row, row: Row, kind: str) -> Content:
+def _speedup(fp32: Row, row: Row, kind: Timed) -> Content:
     before, after = estimate_of(fp32, kind), estimate_of(row, kind)
     if before is None or after is None or not after.value:
         return labels.MISSING
@@ -71,8 +72,13 @@ def _speedup(fp32: Row, row: Row, kind: str) -> Content:
 
 
 def show_numbers(rows: Sequence[Row]) -> None:
+    parts.section("The numbers", "Each setting's newest row. Click a line, or a point above, to open it.")
+    show(numbers_table(rows))
+
+
+def numbers_table(rows: Sequence[Row], *, linked: bool = True) -> Html:
     subjects = grouped(rows, _SUBJECT)
-    details = {}
+    details: dict[str, tuple[str, ...]] = {}
     for group in subjects:
         details |= dict.fromkeys((row.id for row in group), name_columns(group, varying_details(group)))
 
@@ -94,5 +100,4 @@ def show_numbers(rows: Sequence[Row]) -> None:
         (labels.describe(group[0], _SUBJECT), labels.in_order(group, ("batch_size", "precision", "phase", *DETAILS)))
         for group in subjects
     ]
-    parts.section("The numbers", "Each setting's newest row. Click a line, or a point above, to open it.")
-    show(table(columns, groups=groups, opens=lambda row: row.id))
+    return table(columns, groups=groups, opens=(lambda row: row.id) if linked else None)

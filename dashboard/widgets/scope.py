@@ -8,7 +8,7 @@ import streamlit as st
 
 from collector.findings import Finding, explain
 from collector.store.schema import Row
-from dashboard.analysis.alerts import Alerts, find_alerts
+from dashboard.analysis.alerts import Alerts, Rules, find_alerts
 from dashboard.queries import Filters, Reader
 
 
@@ -32,10 +32,10 @@ class Scope:
         device = (row.device,) if row.device else ()
         return Scope(self.reader, Filters(run_id=(row.run_id,), model=(row.model,), device=device)).findings()
 
-    def alerts(self, metric: str = "latency_p50_ms", threshold_percent: float = 5.0) -> Alerts:
+    def alerts(self, rules: Rules) -> Alerts:
         # A series goes silent without any change to the store.
         hour = f"{now():%F %H}"
-        return _alerts(self, self._identity(), hour, metric, threshold_percent)
+        return _alerts(self, self._identity(), hour, rules)
 
     def _identity(self) -> tuple[str, int, str]:
         return str(self.reader.store), self.reader.version, repr(self.filters)
@@ -51,8 +51,6 @@ def _findings(_scope: Scope, identity: object) -> list[Finding]:
 
 
 @st.cache_resource(max_entries=32, show_spinner="Reading the history")
-def _alerts(_scope: Scope, identity: object, hour: str, metric: str, threshold_percent: float) -> Alerts:
-    points = _scope.reader.history(_scope.filters, metric)
-    return find_alerts(
-        points, _scope.rows(), _scope.reader.light_rows, now=now(), metric=metric, threshold_percent=threshold_percent
-    )
+def _alerts(_scope: Scope, identity: object, hour: str, rules: Rules) -> Alerts:
+    points = _scope.reader.history(_scope.filters, rules.metric)
+    return find_alerts(points, _scope.rows(), _scope.reader.light_rows, rules, now())

@@ -1,0 +1,1 @@
+"""Pure: compare, choose and detect changes. Rows in, answers out."""

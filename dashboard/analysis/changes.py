@@ -1,0 +1,57 @@
+"""What differs between two measurements, other than their timings."""
+
+import msgspec
+
+from collector.store.schema import SETTING_COLUMNS, Row
+
+_COLUMNS = {
+    "model": "model",
+    "model_hash": "model file",
+    "backend": "backend",
+    "backend_version": "backend version",
+    "driver_version": "driver",
+    "cuda_version": "CUDA",
+    "device": "device",
+    "host": "host",
+    "gpu_uuid": "GPU id",
+    "power_limit_w": "power limit (W)",
+    "sm_clock_limit_mhz": "highest clock (MHz)",
+    "precision": "precision",
+    "batch_size": "batch size",
+    "item_shapes": "item shapes",
+    **{column: column.replace("_", " ") for column in SETTING_COLUMNS},
+    "io_precision": "I/O precision",
+    "cuda_graph": "CUDA graph",
+    "tf32": "TF32",
+    "cuda_graph_used": "CUDA graph used",
+    "throttle_reasons": "throttling",
+    "other_processes": "other processes",
+    "source": "source",
+    "track": "track",
+    "collector_version": "trtscope",
+}
+_SHOWN_DIGITS = {"model_hash": 8, "gpu_uuid": 12}
+
+
+class Change(msgspec.Struct, frozen=True):
+    column: str  # or tag.KEY
+    before: str
+    after: str
+
+    def __str__(self) -> str:
+        name, digits = _COLUMNS.get(self.column) or self.column.replace(".", " ", 1), _SHOWN_DIGITS.get(self.column)
+        return f"{name} {self.before[:digits]} → {self.after[:digits]}"
+
+
+def what_changed(before: Row, after: Row) -> list[Change]:
+    pairs = {column: (getattr(before, column), getattr(after, column)) for column in _COLUMNS}
+    if before.cuda_graph != after.cuda_graph or None in pairs["cuda_graph_used"]:
+        del pairs["cuda_graph_used"]
+    pairs |= {f"tag.{key}": (before.tags.get(key), after.tags.get(key)) for key in sorted({*before.tags, *after.tags})}
+    return [Change(column, _text(old), _text(new)) for column, (old, new) in pairs.items() if old != new]
+
+
+def _text(value: object) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return "none" if value is None or value == "" else str(value)

@@ -1,0 +1,61 @@
+"""How B differs from A: case by case, and layer by layer."""
+
+from collections.abc import Sequence
+
+import plotly.graph_objects as go
+
+from dashboard.analysis.compare import Pair
+from dashboard.analysis.layer_changes import LayerChange
+from dashboard.analysis.wording import change_text
+from dashboard.charts import labels, style
+
+_COLOURS = {"slower": style.ALARM, "broken": style.ALARM, "faster": style.GOOD}
+
+
+def changes_chart(pairs: Sequence[Pair], names: Sequence[str]) -> go.Figure:
+    spans = [pair.difference if pair.difference and pair.difference.low_percent is not None else None for pair in pairs]
+    dots = {
+        "type": "scatter",
+        "mode": "markers",
+        "x": [pair.change_percent for pair in pairs],
+        "y": list(range(len(pairs))),
+        "marker": {
+            "color": [_COLOURS.get(pair.verdict, style.GREY) for pair in pairs],
+            "symbol": [style.symbol(pair.b) for pair in pairs],
+            "size": 11,
+        },
+        "error_x": {
+            "array": [span and (span.high_percent or 0) - span.change_percent for span in spans],
+            "arrayminus": [span and span.change_percent - (span.low_percent or 0) for span in spans],
+            "color": style.GREY,
+            "thickness": 1.3,
+        },
+        "customdata": [[pair.b.id] for pair in pairs],
+        "hovertext": [style.hover(pair.b, f"{pair.verdict}: {change_text(pair)}") for pair in pairs],
+    }
+    return _figure(dots, "Change in median time, from A to B (%)", names)
+
+
+def layer_changes_chart(changes: Sequence[LayerChange]) -> go.Figure:
+    bars = {
+        "type": "bar",
+        "orientation": "h",
+        "x": [each.change_ms for each in changes],
+        "y": list(range(len(changes))),
+        "width": 0.6,
+        "marker": {"color": [style.ALARM if each.change_ms > 0 else style.GOOD for each in changes]},
+        "hovertext": [f"{labels.duration(each.a_ms)} in A, {labels.duration(each.b_ms)} in B" for each in changes],
+    }
+    return _figure(bars, "Change in layer time, from A to B (ms)", [labels.shorten(each.name, 36) for each in changes])
+
+
+def _figure(trace: style.Spec, title: str, names: Sequence[str]) -> go.Figure:
+    x = {
+        "title": {"text": title},
+        "showgrid": True,
+        "rangemode": "tozero",
+        "zeroline": True,
+        "zerolinecolor": style.GREY,
+        "exponentformat": "none",
+    }
+    return style.figure([trace], x, style.name_axis(names, 36), max(70 + style.lines_height(names, 36, least=28), 200))

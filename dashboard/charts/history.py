@@ -1,0 +1,92 @@
+"""One series over time, with its levels, their noise band, and its steps."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from dashboard.analysis.steps import POINTS_NEEDED, Step, middle, relative_noise
+from dashboard.charts import labels, style
+
+_BAND_NOISES = 2
+_GAP_BREAKS_LINE = 4  # times the usual gap
+
+
+def history_chart(
+    points: pd.DataFrame, usable: pd.DataFrame, steps: Sequence[Step], title: str, colour: str
+) -> go.Figure:
+    """`usable` are those of the points that are ok and have a value. Steps' positions count these."""
+    times, values = list(usable["measured_at"]), usable["value"].to_numpy()
+    traces: list[style.Spec] = []
+    if len(values) >= POINTS_NEEDED:
+        margin = 1 + _BAND_NOISES * relative_noise(values)
+        for start, end in pairwise([0, *(step.position for step in steps), len(values)]):
+            level, first, last = middle(values[start:end]), times[start], times[end - 1]
+            x, y = [first, last, last, first], [level * margin] * 2 + [level / margin] * 2
+            traces.append(
+                {
+                    "x": x,
+                    "y": y,
+                    "fill": "toself",
+                    "fillcolor": colour,
+                    "opacity": 0.2,
+                    "mode": "none",
+                    "hoverinfo": "skip",
+                }
+            )
+        traces.append(style.key("Level and noise band", colour, {"symbol": "square", "opacity": 0.3, "size": 14}))
+
+    known = points["value"].where(points.index.isin(usable.index))
+    gaps = points["measured_at"].diff()
+    for _, stretch in points.assign(value=known).groupby((gaps > _GAP_BREAKS_LINE * gaps.median()).cumsum()):
+        traces.append(
+            _dots(stretch, {"color": colour, "size": 5 if len(points) > 60 else 8})
+            | {"mode": "lines+markers", "line": {"color": colour, "width": 1}}
+        )
+    invalid = points[points["status"] == "invalid"]
+    if len(invalid):
+        traces.append(
+            _dots(invalid, {"color": style.ALARM, "symbol": "x", "size": 9})
+            | {"name": "Invalid output", "showlegend": True}
+        )
+    failed = points[points["status"].isin(["failed", "unsupported"])]
+    if len(failed):  # They have no value, so they stand along the top on an axis of their own.
+        marks = _dots(failed, {"color": style.ALARM, "symbol": "triangle-down", "size": 9})
+        traces.append(marks | {"y": np.ones(len(failed)), "yaxis": "y2", "name": "No timings", "showlegend": True})
+
+    y = {"title": {"text": title}, "showgrid": True, "exponentformat": "none"}
+    top = {"overlaying": "y", "range": [0, 1.03], "visible": False}
+    figure = style.figure(traces, {"title": {"text": "Date (UTC)"}, "type": "date"}, y, height=340, yaxis2=top)
+    for step in steps[-12:]:
+        figure.add_shape(
+            type="line",
+            x0=times[step.position],
+            x1=times[step.position],
+            y0=0,
+            y1=1,
+            yref="paper",
+            line={"color": style.GREY, "dash": "dot", "width": 1},
+        )
+        figure.add_annotation(
+            x=times[step.position],
+            y=1,
+            yref="paper",
+            text=f"{step.change_percent:+.0f}%",
+            showarrow=False,
+            xanchor="right",
+        )
+    return figure
+
+
+def _dots(points: pd.DataFrame, marker: style.Spec) -> style.Spec:
+    said = zip(points["measured_at"], points["value"], points["status"], strict=True)
+    return {
+        "x": points["measured_at"],
+        "y": points["value"],
+        "mode": "markers",
+        "marker": marker,
+        "customdata": [[row_id] for row_id in points["id"]],
+        "hovertext": [f"{labels.moment(time)}<br>{labels.number(value)}, {status}" for time, value, status in said],
+    }

@@ -1,0 +1,44 @@
+"""Results on stdout: tables in which users' text stays text, and JSON."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from collector.findings.wording import printable
+from collector.store.schema import Row
+from collector.store.views import series_id
+
+_WIDTH = 110
+_IDENTITY = ("id", "model", "device", "host", "track", "backend", "item_shapes", "precision", "batch_size", "phase")
+
+
+def console() -> Console:
+    return Console(highlight=False, width=None if sys.stdout.isatty() else _WIDTH)
+
+
+def table(headings: Sequence[str], lines: Iterable[Sequence[str]], numbers: Sequence[int]) -> Table:
+    """`numbers` are the positions of the columns that hold figures."""
+    drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for position, heading in enumerate(headings):
+        drawn.add_column(
+            heading, justify="right" if position in numbers else "left", no_wrap=position in numbers, overflow="fold"
+        )
+    for line in lines:
+        drawn.add_row(*(Text(printable(cell)) for cell in line))
+    return drawn
+
+
+def identity(row: Row, *more: str) -> dict[str, Any]:
+    """Enough of a row, for JSON, to know it and to find it again."""
+    columns = (*_IDENTITY, "io_precision", "cuda_graph", "status", "measured_at", *more)
+    return {"series_id": series_id(row), **{column: getattr(row, column) for column in columns}}
+
+
+def print_json(value: object) -> None:
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")

@@ -1,0 +1,107 @@
+"""Compare: two runs, devices, versions or tags, over the cases that both have."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from dashboard.analysis.compare import Pair
+from dashboard.analysis.wording import change_text, listed, tally
+from dashboard.charts import labels
+from dashboard.charts.differences import changes_chart, layer_changes_chart
+from dashboard.charts.panels import DETAILS, name_columns
+from dashboard.queries import EVERYTHING, Filters
+from dashboard.queries.comparing import compare_selections, layers_of
+from dashboard.widgets import controls, frame, parts, plots
+from dashboard.widgets.links import link_here, row_link
+from dashboard.widgets.markup import Content, show, tag
+from dashboard.widgets.scope import Scope
+from dashboard.widgets.tables import Column, table, text
+
+CASES_A_PAGE, LAYERS_SHOWN, MOST_OFFERED = 12, 8, 40
+
+_SIDES = {
+    "device": "Device",
+    "backend_version": "Version",
+    "track": "Track",
+    "precision": "Precision",
+    "source": "Source",
+}
+_TONES = {"slower": "problem", "broken": "problem", "faster": "good", "mended": "good"}
+
+
+def render(scope: Scope) -> None:
+    if not scope.reader.values("model", scope.filters):
+        frame.show_no_match()
+        return
+    options, (first, second) = _offers(scope)
+    with controls.toolbar():
+        a = controls.select_or_type("A, the baseline", "a", options, first)
+        b = controls.select_or_type("B (pick one, or type filters such as tag.commit=4f2a)", "b", options, second)
+    comparison = compare_selections(scope.reader, *(_within(scope, text) for text in (a, b)))
+    if not comparison.pairs:
+        parts.notice(f"{tally(comparison)} Choose two sides that share a model, shapes and settings.")
+        return
+    differs = listed(comparison.changes) or "nothing that is recorded"
+    parts.notice(tag("b", tally(comparison)), f"What differs: {differs}.")
+    pairs, pager = controls.paged(comparison.pairs, CASES_A_PAGE, "Cases")
+    rows = [pair.b for pair in pairs]
+    telling = name_columns(
+        rows, labels.differing(rows, ("model", "device", "precision", "batch_size", "phase", *DETAILS))
+    )
+    shown = [c for c in ("model", "precision", "batch_size") if c not in telling]
+    names = [labels.describe(row, sorted([*shown, *telling], key=lambda c: c != "model")) for row in rows]
+    chosen = controls.choice_in_url("case", [pair.b.id for pair in pairs])
+    changes = layers_of(scope.reader, pairs[chosen])[:LAYERS_SHOWN]
+    with plots.grid(2 if changes else 1):
+        plots.plot(changes_chart(pairs, names), "changes", "Each case", "With 95% intervals. Left of zero is faster.")
+        if changes:
+            below = parts.quiet("From a profiled run, which is slower than a timed one.")
+            plots.plot(
+                layer_changes_chart(changes), "layers", "The layers that changed most", names[chosen], below=below
+            )
+    parts.section("The numbers", pager)
+    _show_table(pairs, dict(zip((pair.b.id for pair in pairs), names, strict=True)))
+
+
+def _offers(scope: Scope) -> tuple[dict[str, str], list[str]]:
+    """Each side that can be picked, as the text that the command takes, and two to begin with."""
+    reader, groups = scope.reader, []
+    for column, title in _SIDES.items():
+        values = sorted(reader.values(column, scope.filters), key=lambda value: labels.order(column, value))
+        if len(values) > 1:
+            groups.append(
+                {str(EVERYTHING.replace(**{column: [value]})): f"{title}: {value}" for value in values[:MOST_OFFERED]}
+            )
+    runs = reader.runs(scope.filters).head(MOST_OFFERED).to_dict("records")
+    groups.append({str(EVERYTHING.replace(run_id=[run["run_id"]])): _run_name(run) for run in runs})
+    tags = dict.fromkeys(pair for run in runs for pair in run["tags"].items())
+    groups.append({str(EVERYTHING.replace(tags=[pair])): f"Tag: {'='.join(pair)}" for pair in tags})
+    return {text: name for group in groups for text, name in group.items()}, (list(groups[0]) * 2)[:2]
+
+
+def _run_name(run: dict[Any, Any]) -> str:
+    host = f" on {run['host']}" if isinstance(run["host"], str) else ""
+    return f"Run {run['run_id'][:8]}{host}, {labels.moment(run['ended_at'])}"
+
+
+def _within(scope: Scope, text: str) -> Filters:
+    """A side, narrowed by the page's filters on all that it does not name itself."""
+    side = scope.reader.select(text)
+    return scope.filters.replace(**side.columns(), tags=side.tags or scope.filters.tags)
+
+
+def _show_table(pairs: Sequence[Pair], names: dict[str, str]) -> None:
+    def time(pair: Pair, side: int) -> Content:
+        row, kind = (pair.a, pair.b)[side], " compute" if pair.metric == "compute" else ""
+        return row_link(labels.duration(pair.times_ms[side]) + kind, row.id), parts.badges(row)
+
+    columns: list[Column[Pair]] = [
+        text("Case", lambda pair: names[pair.b.id]),
+        Column("A (p50)", lambda pair: time(pair, 0), "number"),
+        Column("B (p50)", lambda pair: time(pair, 1), "number"),
+        Column("Change (95% interval)", change_text, "number"),
+        Column("B is", lambda pair: parts.badge(pair.verdict, _TONES.get(pair.verdict, "note"))),
+        Column(
+            "", lambda pair: link_here("Layers", case=pair.b.id) if pair.a.layer_count and pair.b.layer_count else None
+        ),
+    ]
+    show(table(columns, pairs))

@@ -1,0 +1,21 @@
+"""Replace results/reference/ with a store's rows, in one file and without GPU ids.
+
+python -m tests.benchmarks.publish_reference STORE
+"""
+
+import sys
+
+import msgspec
+
+from collector.store.store import open_store
+from tests.cli import ROOT
+
+if __name__ == "__main__":
+    rows = sorted(open_store(sys.argv[1]).rows(), key=lambda row: (row.model, row.precision, row.measured_at))
+    assert rows and all(row.model_path.startswith("builtin:") for row in rows), "Paths of this host would be published."
+    reference = open_store(ROOT / "results/reference")
+    old = reference.files()
+    reference.append([msgspec.structs.replace(row, gpu_uuid=None) for row in rows])
+    for file in old:
+        reference.disk.delete(file.path)
+    print(f"{len(rows)} rows, {sum(file.size for file in reference.files()):,} bytes")
