@@ -48,7 +48,8 @@ def html_report(rows: Sequence[Row], findings: Sequence[Finding]) -> str:
     )
     style = files("dashboard.widgets").joinpath("page.css").read_text(encoding="utf-8") + _STYLE
     head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>trtscope report</title>'
-    return f'<!doctype html><html lang="en" class="stApp">{head}<style>{style}</style><script>{get_plotlyjs()}</script>{body}</html>'
+    head += f"<style>{style}</style><script>{get_plotlyjs()}</script>"
+    return f'<!doctype html><html lang="en" class="stApp">{head}{body}</html>'
 
 
 def _chart(panel: Panel) -> Html:

@@ -62,4 +62,4 @@ def _tensor_lines(row: Row) -> list[str]:
 
 def _describe(tensor: IoTensor) -> str:
     facts = (tensor.dtype and tensor.dtype.upper(), tensor.shape, tensor.size_bytes and size(tensor.size_bytes))
-    return f"{tensor.direction.capitalize()} {tensor.name}: {', '.join(fact for fact in facts if fact)}."
+    return f"The {tensor.direction} {tensor.name!r}: {', '.join(fact for fact in facts if fact)}."

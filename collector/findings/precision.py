@@ -43,6 +43,7 @@ _TF32 = Diagnosis(
     next_step="Compare with true FP32, and at a larger batch, where the narrower type saves more.",
 )
 _UNKNOWN = Diagnosis(next_step="Try a larger batch: a small one may leave the GPU too little arithmetic to save on.")
+_BEHIND_FP16 = Diagnosis(next_step="Use FP16 with this GPU and TensorRT: it is faster here, and more accurate.")
 _ON_THE_CPU = Diagnosis(
     next_step="Measure on the GPU that you will deploy to: a CPU's timings say nothing of what TensorRT gains."
 )
@@ -121,6 +122,9 @@ def _explain(row: Row, baseline: Row, peers: Peers) -> _Explanation:
             return _Explanation(_TF32, (cost.describe("FP32 with TF32 off", "with TF32"),), {**larger})
     elif baseline.tf32_used:
         return _Explanation(_TF32, ("The FP32 engine's kernel names show TF32.",), {"--tf32": "on,off"})
+    half = peers.twin(row, precision="fp16") if row.precision in ("int8", "fp8") else None
+    if half and half.status == "ok" and (lag := ratio_of(row, half)) and lag.low >= WORTHWHILE_GAIN:
+        return _Explanation(_BEHIND_FP16, (lag.describe(name, "FP16"),))
     return _Explanation(_UNKNOWN, (), {**larger})
 
 

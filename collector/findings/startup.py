@@ -57,9 +57,9 @@ def cold_start(row: Row, peers: Peers) -> Observation | None:
             if len(stages) > 1
             else None,
             _after_build_line(built),
-            _settling_line(row, warm_ms),
+            _settling_line(row, warm),
         ),
-        size=first_ms - warm_ms,
+        size=first_ms - warm_ms if built is None else 1e6 + first_ms / warm_ms,  # The fullest example leads.
         flags={"--runtime-cache": None} if compiling else None,
     )
 
@@ -72,13 +72,16 @@ def _after_build_line(built: Row | None) -> str | None:
     return f"In the process that had just built the engine: first inference {ms(first_ms)}{total}."
 
 
-def _settling_line(row: Row, warm_ms: float) -> str | None:
-    for number, latency_ms in enumerate(row.next_latencies_ms or (), start=2):
-        if latency_ms <= SETTLED_WITHIN * warm_ms:
-            return f"Request {number} is down to {ms(latency_ms)}."
-    if row.next_latencies_ms:
-        return f"Request {len(row.next_latencies_ms) + 1} still takes {ms(row.next_latencies_ms[-1])}."
-    return None
+def _settling_line(row: Row, warm: Row) -> str | None:
+    """The first requests are plain launches, so they can only come down to the warm time of plain launches."""
+    settled_ms = warm.probe_latency_p50_ms if warm.cuda_graph_used else warm.latency_p50_ms
+    if not (settled_ms and row.next_latencies_ms):
+        return None
+    how = ", with plain launches" if warm.cuda_graph_used else ""
+    for number, latency_ms in enumerate(row.next_latencies_ms, start=2):
+        if latency_ms <= SETTLED_WITHIN * settled_ms:
+            return f"Request {number} is down to {ms(latency_ms)}{how}."
+    return f"Request {len(row.next_latencies_ms) + 1} still takes {ms(row.next_latencies_ms[-1])}{how}."
 
 
 def idle_penalty(row: Row, peers: Peers) -> Observation | None:

@@ -59,11 +59,11 @@ def choose(rows: Sequence[Row], p99_ms: float, max_error: float | None = None) -
 
 def _unfit(row: Row, max_error: float | None, newest_hash: str | None) -> str | None:
     if row.status == "invalid":
-        return "invalid: its outputs failed the check"
+        return "invalid: failed the output check"
     if row.output_check != "pass":
-        return "unchecked: its outputs were not compared with a reference"
+        return "unchecked: no reference outputs"
     if row.timing_only:
-        return "timing only: calibrated on generated data"
+        return "timing only: no real calibration"
     if max_error is not None and (row.output_error or 0) > max_error:
         return f"its error of {row.output_error:.2g} is over {max_error:g}"
     if newest_hash and row.model_hash != newest_hash:
@@ -94,4 +94,4 @@ def conditions(row: Row, p99_ms: float) -> Iterator[str]:
     if row.track != "main":
         yield f"What the track {row.track} stands for; it ran on {row.backend} {row.backend_version}."
     if row.latency_p99_high_ms is None:
-        yield f"A p99 with no error bar, to which {ASSUMED_P99_MARGIN - 1:.0%} was added. Measure without --quick to be sure."
+        yield f"A p99 with no error bar, to which {ASSUMED_P99_MARGIN - 1:.0%} was added."

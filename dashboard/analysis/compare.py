@@ -34,7 +34,7 @@ class Pair:
 
     @property
     def change_percent(self) -> float | None:
-        return self.difference and self.difference.change_percent
+        return self.difference.change_percent if self.difference else None
 
     def fails(self, percent: float) -> bool:
         return self.verdict == "broken" or (self.verdict == "slower" and (self.change_percent or 0) > percent)
@@ -58,7 +58,7 @@ class Comparison:
 
 
 def compare(a: Sequence[Row], b: Sequence[Row], chosen_by: Collection[str] = ()) -> Comparison:
-    """Rows match if they differ only in what sets the two sides apart. `chosen_by` are the columns that were asked for."""
+    """Rows match if they differ only in what sets the two sides apart. `chosen_by` are the columns asked for."""
 
     def values(rows: Sequence[Row], column: str) -> set[object]:
         return {getattr(row, column) for row in rows}
@@ -73,7 +73,8 @@ def compare(a: Sequence[Row], b: Sequence[Row], chosen_by: Collection[str] = ())
     sides: dict[tuple[object, ...], tuple[list[Row], list[Row]]] = defaultdict(lambda: ([], []))
     variant = attrgetter(*(c for c in SERIES_COLUMNS if c not in free & {"host", "track"}))
     for side, rows in enumerate((a, b)):
-        for row in {variant(row): row for row in sorted(rows, key=attrgetter("measured_at"))}.values():
+        preferred_last = sorted(rows, key=lambda row: (row.track == "main", row.measured_at))
+        for row in {variant(row): row for row in preferred_last}.values():
             skipped = free | {"item_shapes", "batch_size"} if row.model in unopened else free
             sides[tuple(getattr(row, c) for c in SERIES_COLUMNS if c not in skipped)][side].append(row)
     pairs = [

@@ -56,9 +56,9 @@ def history_chart(
         marks = _dots(failed, {"color": style.ALARM, "symbol": "triangle-down", "size": 9})
         traces.append(marks | {"y": np.ones(len(failed)), "yaxis": "y2", "name": "No timings", "showlegend": True})
 
-    y = {"title": {"text": title}, "showgrid": True, "exponentformat": "none"}
+    axis = {"title": {"text": title}, "showgrid": True, "exponentformat": "none"}
     top = {"overlaying": "y", "range": [0, 1.03], "visible": False}
-    figure = style.figure(traces, {"title": {"text": "Date (UTC)"}, "type": "date"}, y, height=340, yaxis2=top)
+    figure = style.figure(traces, {"title": {"text": "Date (UTC)"}, "type": "date"}, axis, height=340, yaxis2=top)
     for step in steps[-12:]:
         figure.add_shape(
             type="line",

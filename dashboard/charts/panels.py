@@ -61,7 +61,7 @@ def name_columns(rows: Sequence[Row], columns: Sequence[str]) -> tuple[str, ...]
     """As few of the columns as still tell the rows apart, so that labels stay short. Earlier ones are preferred."""
     kept = list(columns)
     wanted = len({key_of(row, kept) for row in rows})
-    for column in sorted(columns[::-1], key=lambda column: column not in ("track", "host")):
+    for column in sorted(columns, key=lambda column: (column not in ("track", "host"), -columns.index(column))):
         fewer = [each for each in kept if each != column]
         if column != "source" and len({key_of(row, fewer) for row in rows}) == wanted:
             kept = fewer

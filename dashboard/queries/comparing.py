@@ -8,8 +8,8 @@ from dashboard.queries import Filters, Reader
 def compare_selections(reader: Reader, a: Filters, b: Filters) -> Comparison:
     """The newest rows of each side: the warm ones, unless a side names a phase."""
     phases = a.phase or b.phase or ("warm",)
-    rows = [reader.latest_rows(side.replace(phase=side.phase or phases)) for side in (a, b)]
-    return compare(*rows, chosen_by={*a.columns(), *b.columns()})
+    first, second = [reader.latest_rows(side.replace(phase=side.phase or phases)) for side in (a, b)]
+    return compare(first, second, chosen_by={*a.columns(), *b.columns()})
 
 
 def layers_of(reader: Reader, pair: Pair) -> list[LayerChange]:

@@ -18,4 +18,4 @@ if __name__ == "__main__":
     reference.append([msgspec.structs.replace(row, gpu_uuid=None) for row in rows])
     for file in old:
         reference.disk.delete(file.path)
-    print(f"{len(rows)} rows, {sum(file.size for file in reference.files()):,} bytes")
+    print(f"{len(rows)} rows, {sum(file.size_bytes for file in reference.files()):,} bytes")
