@@ -1,7 +1,7 @@
 """Made-up rows for tests."""
 
 import uuid
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 
 from collector.store.schema import IoTensor, Layer, Row
 
@@ -42,6 +42,17 @@ def make_row(**overrides):
         ],
     }
     return Row(**{**_CONSTANTS, **timings, **derived, **overrides})
+
+
+def nightly(latencies_ms, ago=0, gap=timedelta(days=1), **overrides):
+    """A series, oldest first, that ended so many days ago."""
+    end = datetime.now(timezone.utc) - timedelta(days=ago)
+    return [
+        make_row(
+            **{"latency_p50_ms": float(value), "measured_at": end - age * gap, "run_id": uuid.uuid4().hex, **overrides}
+        )
+        for age, value in reversed(list(enumerate(reversed(latencies_ms))))
+    ]
 
 
 _SHARES_OF_LATENCY = {

@@ -8,8 +8,8 @@ from collector.findings.wording import figure, ms, times
 from collector.stats.verdict import estimate_of
 from collector.store.schema import Row
 
-# Time for each item at the larger batch over that at the smaller: 0.85 is batch 2 costing 1.7 times batch 1.
-LITTLE_SAVED = 0.85
+# Time for each item at the larger batch over that at the smaller: 0.8 is batch 2 costing 1.6 times batch 1.
+LITTLE_SAVED = 0.8
 LITTLE_SAVED_AT_LEAST = 0.75  # Where the error bars must end.
 _BATCHES_SHOWN = 8
 

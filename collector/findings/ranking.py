@@ -1,7 +1,7 @@
 """Run every rule, and gather what they see into ranked findings."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import get_args
 
 from collector.findings import batching, io_types, machine, outputs, overheads, precision, startup
@@ -30,12 +30,15 @@ _RULES = {
 }
 
 
-def explain(rows: Sequence[Row]) -> list[Finding]:
-    """What each series' newest row shows, the most serious first. Cases with one cause are one finding."""
+def explain(rows: Sequence[Row], about: Collection[str] | None = None) -> list[Finding]:
+    """What each series' newest row shows, the most serious first. Cases with one cause are one finding.
+
+    `about` narrows them to the rows with these ids.
+    """
     peers = Peers(rows)
     groups: dict[tuple[str, Diagnosis], list[Observation]] = defaultdict(list)
     for row in peers.rows:
-        for rule in _RULES.get(row.phase, ()):
+        for rule in _RULES.get(row.phase, ()) if about is None or row.id in about else ():
             if seen := rule(row, peers):
                 groups[seen.code, seen.diagnosis].append(seen)
     labels = Labels(peers.rows)

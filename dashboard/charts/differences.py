@@ -58,4 +58,4 @@ def _figure(trace: style.Spec, title: str, names: Sequence[str]) -> go.Figure:
         "zerolinecolor": style.GREY,
         "exponentformat": "none",
     }
-    return style.figure([trace], x, style.name_axis(names, 36), max(70 + style.lines_height(names, 36, least=28), 200))
+    return style.figure([trace], x, style.name_axis(names, 36), max(70 + style.lines_height(names, 36, least=28), 294))

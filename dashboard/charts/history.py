@@ -57,8 +57,13 @@ def history_chart(
         traces.append(marks | {"y": np.ones(len(failed)), "yaxis": "y2", "name": "No timings", "showlegend": True})
 
     axis = {"title": {"text": title}, "showgrid": True, "exponentformat": "none"}
+    dates: style.Spec = {"title": {"text": "Date (UTC)"}, "type": "date"}
+    if len(points) < POINTS_NEEDED:  # Left alone, Plotly would zoom in on microseconds, and on nothing.
+        day = pd.Timedelta(days=1)
+        dates["range"] = [points["measured_at"].min() - day, points["measured_at"].max() + day]
+        axis = style.value_axis(title, values.tolist(), room=0.3)
     top = {"overlaying": "y", "range": [0, 1.03], "visible": False}
-    figure = style.figure(traces, {"title": {"text": "Date (UTC)"}, "type": "date"}, axis, height=340, yaxis2=top)
+    figure = style.figure(traces, dates, axis, height=340, yaxis2=top)
     for step in steps[-12:]:
         figure.add_shape(
             type="line",

@@ -119,6 +119,11 @@ def describe(row: Row, columns: Iterable[str]) -> str:
     return " · ".join(filter(None, (phrase(column, getattr(row, column)) for column in columns)))
 
 
+def departures(row: Row, columns: Iterable[str]) -> str:
+    """`describe`, without the settings that are at their defaults."""
+    return describe(row, [column for column in columns if getattr(row, column) != _USUAL.get(column, ...)])
+
+
 def differing(rows: Sequence[Row], columns: Iterable[str]) -> list[str]:
     return [column for column in columns if len({getattr(row, column) for row in rows}) > 1]
 
@@ -133,7 +138,7 @@ def marks(row: Row) -> list[str]:
     return [
         *([row.status] if row.status != "ok" else []),
         *(["imported"] if row.source == "trtexec" else []),
-        *(["timing only"] if row.timing_only else []),
+        *(["timing only"] if row.timing_only and row.timing_count else []),
     ]
 
 

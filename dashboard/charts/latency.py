@@ -37,13 +37,13 @@ def _colours(panel: Panel, palette: Sequence[Any]) -> dict[Any, str]:
 
 
 def _curves(panel: Panel, metric: Metric, colours: dict[Any, str], value_axis: Spec) -> go.Figure:
-    variants = [group[0] for group in grouped(panel.rows, panel.variants)]
-    dashes = {key_of(row, panel.variants): dash for row, dash in zip(variants, style.DASHES, strict=False)}
+    variants = [group[0] for group in sorted(grouped(panel.rows, panel.variants), key=len, reverse=True)]
+    places = {key_of(row, panel.variants): place for place, row in enumerate(variants)}
     traces = []
     for line in grouped(panel.rows, (panel.colour, *panel.variants)):
         rows = labels.in_order(line, ["batch_size"])
         colour = colours[getattr(rows[0], panel.colour)]
-        readings = [metric.read(row) for row in rows]
+        readings, place = [metric.read(row) for row in rows], places[key_of(rows[0], panel.variants)]
         traces.append(
             {
                 "type": "scatter",
@@ -51,22 +51,23 @@ def _curves(panel: Panel, metric: Metric, colours: dict[Any, str], value_axis: S
                 "x": [row.batch_size for row in rows],
                 "y": [reading and reading.value for reading in readings],
                 "error_y": _error_bars(readings, colour),
-                "line": {"color": colour, "width": 2, "dash": dashes[key_of(rows[0], panel.variants)]},
+                "line": {"color": colour, "width": 2, "dash": style.DASHES[place]},
                 "marker": {
                     "color": colour,
-                    "symbol": [style.symbol(row) for row in rows],
+                    "symbol": [style.symbol(row, style.SYMBOLS[place]) for row in rows],
                     "size": [12 if row.status == "invalid" else 8 for row in rows],
                     "line": {"color": colour, "width": 0},
                 },
                 **_pointing(rows, readings, metric),
             }
         )
-    traces += [style.key(labels.phrase(panel.colour, value), colour) for value, colour in colours.items()]
+    drawn = {getattr(row, panel.colour) for row in panel.rows if metric.read(row)}
+    traces += [style.key(labels.phrase(panel.colour, value), colours[value]) for value in colours if value in drawn]
     if len(variants) > 1:
         named = name_columns(variants, panel.variants)
         traces += [
-            style.key(labels.describe(row, named) or "default", dash=dashes[key_of(row, panel.variants)])
-            for row in variants
+            style.key(labels.departures(row, named) or "defaults", marker={"symbol": symbol}, dash=dash)
+            for row, symbol, dash in zip(variants, style.SYMBOLS, style.DASHES, strict=False)
         ]
     sizes = sorted({row.batch_size or 1 for row in panel.rows})
     ticks = sizes if len(sizes) <= MAX_TICKS else [2**power for power in range(sizes[-1].bit_length())]

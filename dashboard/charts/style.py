@@ -31,7 +31,8 @@ _PRECISION_COLOURS = {
 # For whatever is not a precision. Mostly from Paul Tol's muted scheme.
 OTHER_COLOURS = (ACCENT, "#44aa99", "#cc6677", "#ccbb66", "#aa4499", "#7d8a2e", "#667788")
 
-DASHES = ("solid", "dash", "dot", "dashdot")
+DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
+SYMBOLS = ("circle", "square", "triangle-up", "triangle-down", "star", "cross")  # A lone point shows no dash.
 
 
 def precision_colour(precision: str | None) -> str:
@@ -102,7 +103,7 @@ def key(name: str, colour: str = GREY, marker: Spec | None = None, dash: str | N
         "x": [None],
         "y": [None],
         "name": literal(labels.shorten(name, 70)),
-        "mode": "lines" if dash else "markers",
+        "mode": "lines+markers" if dash else "markers",
         "line": {"color": colour, "dash": dash},
         "marker": {"color": colour, "size": 9, **(marker or {})},
         "showlegend": True,
@@ -158,7 +159,6 @@ def figure(traces: Sequence[Spec], x: Spec, y: Spec, height: int = 330, **layout
             "showlegend": True,
             "legend": {
                 "orientation": "h",
-                "xref": "container",
                 "x": 0,
                 "y": 1.02,
                 "yanchor": "bottom",

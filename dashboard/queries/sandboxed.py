@@ -68,8 +68,7 @@ def _locked_database(snapshot: database.Snapshot, limits: Limits) -> duckdb.Duck
     connection = database.connect(
         snapshot,
         {
-            "temp_directory": "",  # First: DuckDB would allow files there whatever follows.
-            "enable_external_access": False,
+            "temp_directory": "",  # DuckDB would allow files there, whatever else is set.
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "allow_persistent_secrets": False,
@@ -77,7 +76,7 @@ def _locked_database(snapshot: database.Snapshot, limits: Limits) -> duckdb.Duck
             "threads": 2,
         },
     )
-    connection.execute("SET lock_configuration = true")
+    connection.execute("SET enable_external_access = false; SET lock_configuration = true")
     return connection
 
 

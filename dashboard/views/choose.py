@@ -48,6 +48,7 @@ def _answer(choice: Choice, budget_ms: float) -> Html:
         return tag(
             "div.stack",
             tag("h3", "No valid setting fits"),
+            parts.quiet("Try a lower precision, a smaller batch or input, or a faster device."),
             [
                 tag("p", "The nearest is ", parts.setting(row), f", at {labels.duration(p99_bound_ms(row))}.")
                 for row in nearest

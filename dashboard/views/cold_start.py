@@ -7,7 +7,7 @@ from dashboard.charts import labels, startup
 from dashboard.charts.panels import grouped
 from dashboard.charts.startup import Setup
 from dashboard.widgets import controls, frame, parts, plots
-from dashboard.widgets.findings import about, show_findings
+from dashboard.widgets.findings import show_findings
 from dashboard.widgets.markup import Content, show
 from dashboard.widgets.scope import Scope
 from dashboard.widgets.tables import Column, figures, table
@@ -46,8 +46,8 @@ def render(scope: Scope) -> None:
             figure = startup.first_requests_chart(starts, names, startup.phases_height(setups))
             plots.plot(figure, "first_requests", "The first requests")
     _show_table(setups)
-    findings = [each for each in scope.findings() if each.code in ("cold-start", "idle-penalty")]
-    show_findings(about(findings, [row.id for row in own]))
+    findings = scope.findings([row for setup in setups for row in setup.phases.values()])
+    show_findings([each for each in findings if each.code in ("cold-start", "idle-penalty")])
 
 
 def _show_table(setups: Sequence[Setup]) -> None:
@@ -61,7 +61,7 @@ def _show_table(setups: Sequence[Setup]) -> None:
         )
 
     columns: list[Column[Setup]] = [
-        Column("Setting", lambda setup: parts.setting(setup.cold, setup.columns)),
+        Column("Setting", lambda setup: parts.setting(setup.cold, setup.columns, usual_phase="cold")),
         figures("Time to first result (ms)", lambda setup: setup.cold.time_to_first_result_ms),
         latency("First in a new process (ms)", "cold"),
         latency("First after a build (ms)", "after_build"),

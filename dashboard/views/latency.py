@@ -10,7 +10,7 @@ from dashboard.charts.latency import latency_chart
 from dashboard.charts.metrics import METRICS, PERCENTILES, Metric, latency_is_comparable
 from dashboard.charts.panels import DIMENSIONS, Panel, grouped, make_panels
 from dashboard.widgets import controls, frame, latency_tables, parts, plots
-from dashboard.widgets.findings import about, show_findings
+from dashboard.widgets.findings import show_findings
 from dashboard.widgets.markup import Content, show
 from dashboard.widgets.scope import Scope
 
@@ -51,7 +51,7 @@ def render(scope: Scope) -> None:
     _show_panels(panels, metric, log)
     shown = [row for panel in panels for row in panel.rows]
     latency_tables.show_speedups(shown, scope.narrowed(precision=["fp32"]).rows(), metric)
-    show_findings(about(scope.findings(), [row.id for row in shown]))
+    show_findings(scope.findings(shown))
     latency_tables.show_numbers(shown)
 
 

@@ -6,7 +6,7 @@ from collector.store.schema import Row
 from dashboard.charts import labels, layers, startup, timings
 from dashboard.charts.style import precision_colour
 from dashboard.widgets import controls, frame, parts, plots, row_facts
-from dashboard.widgets.findings import about, show_findings
+from dashboard.widgets.findings import show_findings
 from dashboard.widgets.links import link, link_here
 from dashboard.widgets.markup import show
 from dashboard.widgets.scope import Scope
@@ -27,7 +27,7 @@ def render(scope: Scope) -> None:
     row = found[0]
     case = scope.reader.case_rows(row)
     row_facts.show_header(row, case)
-    show_findings(about(scope.findings_around(row), [row.id]), each=2)
+    show_findings(scope.findings_around(row), each=2)
     _show_startup(row)
     _show_timings(row)
     _show_layers(row)

@@ -13,7 +13,7 @@ from dashboard.queries.examples import EXAMPLES
 from dashboard.queries.export import to_csv, to_display, to_parquet
 from dashboard.queries.sandbox import Answer, run_sandboxed
 from dashboard.widgets import controls, parts
-from dashboard.widgets.markup import Content, show, tag
+from dashboard.widgets.markup import show, tag
 from dashboard.widgets.scope import Scope
 from dashboard.widgets.tables import Column, table
 
@@ -59,13 +59,9 @@ def _show_views() -> None:
     view = catalog[controls.select("Columns of the view", "view", {name: name for name in catalog})]
     columns: list[Column[ViewColumn]] = [
         Column("Column", lambda column: (tag("code", column.name), tag("div.quiet.small", column.type.lower()))),
-        Column("Meaning", lambda column: _with_code(column.description)),
+        Column("Meaning", lambda column: parts.with_code(column.description)),
     ]
-    show(tag("div.stack.reference", parts.quiet(_with_code(view.description)), table(columns, view.columns)))
-
-
-def _with_code(description: str) -> Content:
-    return [tag("code", piece) if place % 2 else piece for place, piece in enumerate(description.split("`"))]
+    show(tag("div.stack.reference", parts.quiet(parts.with_code(view.description)), table(columns, view.columns)))
 
 
 def _show_answer(reader: Reader, query: str) -> None:

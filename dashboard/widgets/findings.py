@@ -1,6 +1,6 @@
 """Findings as cards: the claim and the next step in sight, the evidence and the other cases a click away."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from collector.findings import Finding
 from dashboard.charts import labels
@@ -16,13 +16,7 @@ def show_findings(findings: Sequence[Finding], title: str = "Findings", each: in
     if findings:
         shown, pager = paged(findings, each, "Findings", "findings")
         parts.section(title, pager)
-        show(tag("div.cards", [finding_card(finding) for finding in shown]))
-
-
-def about(findings: Sequence[Finding], ids: Collection[str]) -> list[Finding]:
-    """The findings that involve any of these rows."""
-    wanted = set(ids)
-    return [finding for finding in findings if not wanted.isdisjoint(finding.ids)]
+        show(tag("div.cards.halves", [finding_card(finding) for finding in shown]))
 
 
 def finding_card(finding: Finding, *, linked: bool = True) -> Html:
@@ -41,7 +35,7 @@ def finding_card(finding: Finding, *, linked: bool = True) -> Html:
         ),
         tag("p", finding.message),
         tag("p", tag("b", "Why: "), finding.cause) if finding.cause else None,
-        tag("p", tag("b", "Next: "), finding.next_step),
+        tag("p", tag("b", "Next: "), parts.with_code(finding.next_step)),
         parts.folded(
             f"Evidence{' and command' if finding.command else ''}, {labels.count(len(finding.cases), 'case')}",
             tag("div.small", parts.bullets(finding.evidence, len(finding.evidence))),

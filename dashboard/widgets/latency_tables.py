@@ -42,7 +42,7 @@ def show_speedups(rows: Sequence[Row], fp32_rows: Sequence[Row], metric: Metric)
     details = name_columns(others, varying_details(others))
     precisions = [group[0].precision for group in grouped(others, ["precision"])]
     columns: list[Column[list[Row]]] = [
-        Column("Setting", lambda line: labels.describe(line[0], _setting_columns(line[0], details))),
+        Column("Setting", lambda line: labels.departures(line[0], _setting_columns(line[0], details))),
         Column(parts.precision("fp32"), baseline, "number"),
         *(Column(parts.precision(name), partial(speedup, name), "number") for name in precisions),
     ]

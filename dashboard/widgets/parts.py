@@ -33,6 +33,11 @@ def notice(*content: Content, tone: str = "note") -> None:
     show(tag(f"div.notice.stack.{tone}", [tag("div", each) for each in content if each], role="status"))
 
 
+def with_code(text: str) -> Html:
+    """Our own prose, in which backticks mark code."""
+    return join([tag("code", piece) if place % 2 else piece for place, piece in enumerate(text.split("`"))])
+
+
 def command(text: str) -> Html:
     return tag("code.command", text)
 
@@ -50,10 +55,12 @@ def precision(name: str | None) -> Html:
     return tag("span.precision", dot, labels.precision_name(name))
 
 
-def setting(row: Row, also: Iterable[str] = ()) -> Html:
+def setting(row: Row, also: Iterable[str] = (), *, usual_phase: str = "warm") -> Html:
     """A row's precision, batch size and unusual settings, those named in `also`, and its marks."""
-    columns = dict.fromkeys(("batch_size", *(["phase"] if row.phase != "warm" else []), *labels.unusual(row), *also))
-    return join(precision(row.precision), " · ", labels.describe(row, columns), badges(row))
+    columns = dict.fromkeys(
+        ("batch_size", *(["phase"] if row.phase != usual_phase else []), *labels.unusual(row), *also)
+    )
+    return join(precision(row.precision), " · ", labels.departures(row, columns), badges(row))
 
 
 def tile(label: str, figure: Content, remark: Content = None) -> Html:

@@ -1,5 +1,6 @@
 """What a page looks at, and the slow answers about it that all viewers share until the store changes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import Any
@@ -24,13 +25,17 @@ class Scope:
         """Each series' newest row."""
         return self.reader.latest_rows(self.filters)
 
-    def findings(self) -> list[Finding]:
-        return _findings(self, self._identity())
+    def findings(self, about: Sequence[Row] | None = None) -> list[Finding]:
+        """About these rows alone, if they are given, though every row serves to compare them with."""
+        if about is None:
+            return _findings(self, self._identity())
+        models = {row.model for row in about}
+        return explain([row for row in self.rows() if row.model in models], {row.id for row in about})
 
     def findings_around(self, row: Row) -> list[Finding]:
         """The findings as they stood for this row: among its run's rows of the same model and device."""
         device = (row.device,) if row.device else ()
-        return Scope(self.reader, Filters(run_id=(row.run_id,), model=(row.model,), device=device)).findings()
+        return Scope(self.reader, Filters(run_id=(row.run_id,), model=(row.model,), device=device)).findings([row])
 
     def alerts(self, rules: Rules) -> Alerts:
         # A series goes silent without any change to the store.

@@ -36,7 +36,11 @@ def untimed_table(rows: Sequence[Row], *, linked: bool = True) -> Html:
     """A line for each cause."""
     columns: list[Column[list[Row]]] = [
         text("Model and device", lambda group: labels.describe(group[0], ("model", "device"))),
-        Column("Cases", lambda group: [tag("div", parts.setting(row)) for row in group[:4]] + _more(len(group) - 4)),
+        Column(
+            "Cases",
+            lambda group: [tag("div", parts.setting(row)) for row in group[:4]] + _more(len(group) - 4),
+            "whole",
+        ),
         text("Cause", lambda group: labels.shorten(group[0].error or "", 400)),
     ]
     return table(

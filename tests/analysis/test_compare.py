@@ -1,0 +1,57 @@
+import pytest
+
+from collector.store.schema import Layer
+from dashboard.analysis.compare import compare
+from dashboard.analysis.layer_changes import layer_changes
+from tests.rows import make_row as row
+
+
+def verdicts(a, b, *chosen_by):
+    return [pair.verdict for pair in compare(a, b, chosen_by).pairs]
+
+
+def test_only_matched_cases_are_judged():
+    comparison = compare([row(), row(batch_size=8)], [row(latency_p50_ms=1.1), row(item_shapes="input:3x9x9")])
+    assert ([pair.verdict for pair in comparison.pairs], len(comparison.only_a), len(comparison.only_b)) == (
+        ["slower"],
+        1,
+        1,
+    )
+    assert [comparison.pairs[0].fails(percent) for percent in (5, 15)] == [True, False]
+
+
+def test_devices_are_crossed_only_if_they_are_what_sets_the_sides_apart():
+    assert verdicts([row(device="A", host="a")], [row(device="B", host="b", latency_p50_ms=0.5)]) == ["faster"]
+    assert verdicts([row(device="A"), row(device="B", model="x")], [row(device="B")]) == []
+
+
+def test_a_setting_is_crossed_only_if_it_was_asked_for():
+    a, b = [row(precision="fp32", latency_p50_ms=2.0)], [row()]
+    assert (verdicts(a, b), verdicts(a, b, "precision")) == ([], ["faster"])
+
+
+@pytest.mark.parametrize(
+    "fault", [{"status": "invalid", "latency_p50_ms": 0.5}, {"status": "failed", "item_shapes": None}]
+)
+def test_a_case_that_broke_fails_any_gate(fault):
+    (pair,) = compare([row()], [row(**fault)]).pairs
+    assert pair.verdict == "broken" and pair.fails(1000)
+
+
+def test_trtexec_is_met_on_compute_time():
+    imported = row(
+        source="trtexec", host=None, tf32=None, latency_method="event_sum", latency_p50_ms=0.5, compute_p50_ms=0.9
+    )
+    (pair,) = compare([imported], [row()]).pairs
+    assert (pair.metric, pair.change_percent) == ("compute", 0)
+
+
+def test_layers_are_matched_by_name_or_else_by_kind():
+    def layers(**times_ms):
+        return [Layer(name=name, kind="gemm", time_ms=time_ms) for name, time_ms in times_ms.items()]
+
+    assert [(each.name, each.change_ms) for each in layer_changes(layers(a=1, b=1), layers(a=1, b=3))] == [
+        ("b", 2),
+        ("a", 0),
+    ]
+    assert [(each.name, each.change_ms) for each in layer_changes(layers(a=1), layers(c=3))] == [("All gemm layers", 2)]

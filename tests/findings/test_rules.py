@@ -1,0 +1,119 @@
+import shlex
+
+import pytest
+
+from collector.findings import explain
+from collector.findings.command import build_command
+from collector.findings.finding import TITLES
+from collector.store.store import open_store
+from tests.cli import ROOT
+from tests.rows import make_row as row
+
+FP32 = {"precision": "fp32"}
+PLAIN = {"cuda_graph": False, "cuda_graph_used": False, "enqueue_p50_ms": 0.88, "probe_latency_p50_ms": 0.5}
+INVALID = {"status": "invalid", "output_check": "fail", "output_error": 0.4, "error": "The outputs are off."}
+
+# For each code: rows on which it fires, and the nearest rows on which it must not.
+CASES = {
+    "no-precision-gain": ([row(), row(**FP32, latency_p50_ms=1.02)], [row(), row(**FP32, latency_p50_ms=1.8)]),
+    "io-precision": ([row()], [row(**FP32)]),
+    "batch-scaling": ([row(), row(batch_size=2, latency_p50_ms=1.95)], [row(), row(batch_size=2, latency_p50_ms=1.2)]),
+    "unstable": ([row(latency_p99_ms=3.0)], [row(latency_p99_ms=1.2)]),
+    "throttled": (
+        [row(throttle_reasons="sw_power_cap", sm_clock_min_mhz=1400.0)],
+        [row(throttle_reasons="sw_power_cap", sm_clock_min_mhz=1965.0)],
+    ),
+    "shared-gpu": ([row(other_processes=1)], [row(other_processes=None)]),
+    "cold-start": (
+        [row(), row(phase="cold", latency_p50_ms=50.0, time_to_first_result_ms=900.0)],
+        [row(), row(phase="cold", latency_p50_ms=1.1, time_to_first_result_ms=20.0)],
+    ),
+    "launch-bound": ([row(**PLAIN)], [row(**PLAIN | {"enqueue_p50_ms": 0.1, "probe_latency_p50_ms": 0.98})]),
+    "copy-bound": ([row(h2d_p50_ms=0.7, compute_p50_ms=0.25)], [row(h2d_p50_ms=0.2, compute_p50_ms=0.75)]),
+    "precision-not-used": (
+        [row(fp16_time_share=0.1, fp32_time_share=0.9, precision_used="fp32")],
+        [row(fp16_time_share=0.0, fp32_time_share=0.05, precision_used=None)],
+    ),
+    "idle-penalty": (
+        [row(), row(phase="idle", idle_gap_s=1.0, latency_p50_ms=2.0)],
+        [row(), row(phase="idle", idle_gap_s=1.0, latency_p50_ms=1.05)],
+    ),
+    "wrong-output": ([row(**INVALID)], [row(output_check="unchecked", output_error=None)]),
+    "unrepeatable-output": ([row(**INVALID, output_repeatable=False, output_spread=0.4)], [row(**INVALID)]),
+}
+
+
+def codes(rows):
+    return [finding.code for finding in explain(rows)]
+
+
+@pytest.mark.parametrize("code", TITLES)
+def test_a_rule_fires_and_keeps_quiet(code):
+    fires, quiet = CASES[code]
+    assert code in codes(fires)
+    assert code not in codes(quiet)
+
+
+def test_healthy_data_gets_no_warning():
+    rows = [
+        row(precision=p, batch_size=b, latency_p50_ms=ms * b**0.3)
+        for p, ms in (("fp32", 2), ("fp16", 1))
+        for b in (1, 8)
+    ]
+    assert codes(rows) == ["io-precision"]
+
+
+@pytest.mark.parametrize(
+    "unlike",
+    [
+        {"device": "Other"},
+        {"item_shapes": "input:3x64x64"},
+        {"model_hash": "c"},
+        {"backend_version": "9"},
+        {"cuda_graph": False},
+    ],
+)
+def test_only_like_is_compared_with_like(unlike):
+    assert "no-precision-gain" not in codes([row(), row(**FP32, **unlike)])
+
+
+def test_wide_error_bars_prove_nothing():
+    assert "no-precision-gain" not in codes([row(latency_p50_low_ms=0.3, latency_p50_high_ms=1.7), row(**FP32)])
+
+
+def test_ten_cases_with_one_cause_are_one_finding_and_problems_come_first():
+    rows = [row(**FP32, model=f"m{number}", other_processes=1) for number in range(10)] + [row(**FP32, **INVALID)]
+    assert [(finding.code, len(finding.cases)) for finding in explain(rows)] == [
+        ("wrong-output", 1),
+        ("shared-gpu", 10),
+    ]
+    assert [len(finding.cases) for finding in explain(rows, about={rows[0].id})] == [1]
+
+
+def test_a_stored_command_can_only_ever_be_arguments():
+    stored = "trt-collect run 'a; rm x.onnx' --precision fp16 --quick --tag k=v $(id)"
+    assert shlex.split(build_command(row(command=stored)))[2:] == [
+        "a; rm x.onnx",
+        "--precision",
+        "fp16",
+        "$(id)",
+        "--output",
+        "model.engine",
+    ]
+    assert "'$(id)'" in build_command(row(command=stored))
+    assert build_command(row(command="rm -r x")) is None
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("no-precision-gain", "launches kernels one by one"),
+        ("io-precision", "takes and gives FP32 buffers"),
+        ("batch-scaling", "already full"),
+        ("unstable", "Another process"),
+        ("cold-start", "compiles its kernels"),
+    ],
+)
+def test_the_five_questions_are_answered_from_the_reference_rows(code, words):
+    findings = explain(open_store(ROOT / "results/reference").rows())
+    assert any(words in f"{each.message} {each.cause} {each.next_step}" for each in findings if each.code == code)
