@@ -29,7 +29,7 @@ def with_settings(row: Row, run: Run) -> Row:
         gpu_index=whole_number(run.text("Device") or run.flag("--device")),
         gpu_uuid=run.text("Selected Device UUID"),
         compute_capability=run.text("Compute Capability"),
-        dla_core=whole_number(run.text("DLACore") or run.flag("--useDLACore")),
+        dla_core=whole_number((run.text("DLACore") or "").partition("(")[0] or run.flag("--useDLACore")),
         streams=_streams(run),
         cuda_graph=_graph_asked(run),
         copies=had_copies(run),

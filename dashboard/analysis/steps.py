@@ -51,9 +51,12 @@ def find_steps(values: Values, threshold_percent: float) -> list[Step]:
     noise, starts = relative_noise(values), [0]
     while (found := _next_step(logs[starts[-1] :], threshold, noise)) is not None:
         starts.append(starts[-1] + found)
-    levels = [middle(part) for part in np.split(values, starts[1:])]
-    steps = [Step(*each) for each in zip(starts[1:], levels, levels[1:], strict=False)]
-    return [step for step in steps if abs(math.log(step.after / step.before)) >= threshold]
+    while True:  # Over their whole lengths two levels may be closer than they seemed. Those are joined.
+        levels = [middle(part) for part in np.split(values, starts[1:])]
+        sizes = np.abs(np.diff(np.log(levels)))
+        if (sizes >= threshold).all():
+            return [Step(*each) for each in zip(starts[1:], levels, levels[1:], strict=False)]
+        del starts[int(sizes.argmin()) + 1]
 
 
 def _next_step(logs: Values, threshold: float, noise: float) -> int | None:

@@ -3,6 +3,8 @@
 python -m tests.benchmarks.steps      (after pip install asv)
 """
 
+import itertools
+
 import numpy as np
 
 from dashboard.analysis.steps import find_steps
@@ -34,7 +36,7 @@ def asv(values):
     from asv.step_detect import detect_steps
 
     levels = detect_steps(values.tolist())
-    return [new[0] for old, new in zip(levels, levels[1:], strict=False) if abs(new[2] / old[2] - 1) >= 0.05]
+    return [new[0] for old, new in itertools.pairwise(levels) if abs(new[2] / old[2] - 1) >= 0.05]
 
 
 if __name__ == "__main__":

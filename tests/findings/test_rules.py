@@ -29,7 +29,10 @@ CASES = {
         [row(), row(phase="cold", latency_p50_ms=1.1, time_to_first_result_ms=20.0)],
     ),
     "launch-bound": ([row(**PLAIN)], [row(**PLAIN | {"enqueue_p50_ms": 0.1, "probe_latency_p50_ms": 0.98})]),
-    "copy-bound": ([row(h2d_p50_ms=0.7, compute_p50_ms=0.25)], [row(h2d_p50_ms=0.2, compute_p50_ms=0.75)]),
+    "copy-bound": (
+        [row(h2d_p50_ms=0.7, compute_p50_ms=0.25, compute_p50_high_ms=0.26)],
+        [row(h2d_p50_ms=0.2, compute_p50_ms=0.75)],
+    ),
     "precision-not-used": (
         [row(fp16_time_share=0.1, fp32_time_share=0.9, precision_used="fp32")],
         [row(fp16_time_share=0.0, fp32_time_share=0.05, precision_used=None)],

@@ -18,6 +18,7 @@ def log(number=1, *, version="10.3.0", flags="--onnx=net{n}.onnx --fp16", batch=
         "Format: *" if "loadEngine" in flags else "Format: ONNX",
         "Precision: FP32" + "+FP16" * ("--fp16" in flags),
         "Batch: Explicit",
+        "DLACore: 0(With GPU fallback)" if "DLA" in flags else "DLACore: ",
         f"Data transfers: {'Enabled' if copies else 'Disabled'}",
         f"CUDA Graph: {'Disabled' if copies else 'Enabled'}",
         "Selected Device: Test GPU",
@@ -27,7 +28,7 @@ def log(number=1, *, version="10.3.0", flags="--onnx=net{n}.onnx --fp16", batch=
     ]
     if passed:
         lines += [
-            f"Timing trace has 3 queries over {0.003 * number:g} s",
+            f"Timing trace has 3 queries over {0.003 * (number + 0.5):g} s",
             f"Throughput: {1000 / (number + 0.5):.4f} qps",
             f"Latency: {spread.format(6 if copies else 2)}",
             f"GPU Compute Time: {spread.format(2)}",

@@ -37,6 +37,11 @@ def test_without_copies_there_is_no_latency(tmp_path):
     assert row.precision == "unknown"  # In 11 the model alone decides.
 
 
+def test_dla_and_streams_are_settings_of_their_own(tmp_path):
+    (row,) = read(tmp_path, log(flags="--onnx=net.onnx --useDLACore=0 --allowGPUFallback --infStreams=2")).rows
+    assert (row.dla_core, row.streams) == (0, 2)
+
+
 def test_implicit_batch_already_counts_items(tmp_path):
     (row,) = read(tmp_path, IMPLICIT_BATCH).rows
     assert (row.batch_size, row.items_per_s, row.timing_count, row.latency_p50_ms) == (8, 800, 100, 10.1)

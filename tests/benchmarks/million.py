@@ -1,0 +1,71 @@
+"""The dashboard and `check` on a team's year of results, and on a hundredth of it.
+
+python -m tests.benchmarks.million [FOLDER]      FOLDER keeps the made-up stores (1 GB) for the next time.
+"""
+
+import json
+import re
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+from tests.benchmarks.team_store import SLOWED_CASES, team_store
+from tests.browser.driver import PAGES, Dashboard, chromium, serve
+from tests.cli import dashboard
+
+
+def timed(action, *arguments):
+    start = time.perf_counter()
+    action(*arguments)
+    return time.perf_counter() - start
+
+
+def change_filter(tab, title, key, option):
+    tab.page.locator(f".st-key-{key} input").click()
+    choice = tab.page.get_by_role("option", name=option, exact=True)
+    choice.hover()
+    before = tab.main.locator("[class*=st-key-page_]").inner_text()
+
+    def apply():
+        choice.click()
+        expect(tab.main.locator("[class*=st-key-page_]")).not_to_have_text(before, use_inner_text=True)
+        tab.settle(title)
+
+    seconds = timed(apply)
+    tab.page.keyboard.press("Escape")
+    return seconds
+
+
+def measure(browser, store):
+    start = time.perf_counter()
+    with serve(store) as (url, server), browser.new_context(viewport={"width": 1440, "height": 900}) as context:
+        seconds = {"starting the server": time.perf_counter() - start}
+        tab = Dashboard(context.new_page(), url)
+        seconds["the first page"] = timed(tab.open, "Overview")
+        for visit in ("first visit", "again"):
+            for title in [*list(PAGES)[1:], "Overview"]:
+                seconds[f"{title}, {visit}"] = timed(tab.go, title)
+        seconds["a filter on Overview"] = change_filter(tab, "Overview", "device", "Test GPU B")
+        tab.go("Latency")
+        seconds["a filter on Latency"] = change_filter(tab, "Latency", "model", "model-7")
+        seconds["one measurement"] = timed(
+            lambda: (tab.main.locator("tr.ts-opens a").first.click(), tab.settle("Measurement"))
+        )
+        peak_kb = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())[1])
+    start = time.perf_counter()
+    found = json.loads(dashboard("check", "--json", "--results", store, code=None).stdout)["regressions"]
+    seconds["check"] = time.perf_counter() - start
+    print(f"{store.name}: check found {len(found)} slower series; {3 * len(SLOWED_CASES)} were planted in the year.")
+    return {**seconds, "the server's peak memory (GB)": peak_kb * 1024 / 1e9}
+
+
+if __name__ == "__main__":
+    parent = Path(sys.argv[1] if sys.argv[1:] else tempfile.mkdtemp())
+    with chromium() as browser:
+        small, large = [measure(browser, team_store(parent, rows)) for rows in (10_000, 1_000_000)]
+    print(f"{'Seconds':<32}{'10,000 rows':>12}{'1,000,000':>12}")
+    for name in small:
+        print(f"{name:<32}{small[name]:12.2f}{large[name]:12.2f}")

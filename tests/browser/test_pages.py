@@ -1,0 +1,120 @@
+import pytest
+from playwright.sync_api import expect
+
+from collector.store.store import open_store
+from tests.browser.driver import PAGES, serve
+from tests.cli import dashboard
+from tests.rows import make_row, nightly
+
+NASTY = """**b** [l](http://127.0.0.1:9/l) ![i](http://127.0.0.1:9/i) <img src=/x><a href="/x">'q"</a></script> $x$"""
+ROWS = [
+    *nightly([1] * 8, ago=4, model=NASTY),
+    *nightly([1.3] * 4, model=NASTY, tags={NASTY: NASTY}),
+    make_row(model=NASTY, phase="cold", latency_p50_ms=40.0, time_to_first_result_ms=900.0, first_inference_ms=40.0),
+    make_row(model=NASTY, device=NASTY, batch_size=1),
+    make_row(model=NASTY, precision="int8", status="failed", error=NASTY, latency_p50_ms=None),
+    make_row(model="plain", precision="fp32", latency_p50_ms=7.0),
+    make_row(model="plain", precision="fp32", latency_p50_ms=9.0, batch_size=8),
+]
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    store = open_store(tmp_path_factory.mktemp("store"))
+    store.append(ROWS)
+    return store
+
+
+@pytest.fixture(scope="module")
+def url(store):
+    with serve(store) as (url, _):
+        yield url
+
+
+def assert_only_text(root):
+    assert (
+        root.locator("img[src='/x'], [src*=':9/'], a[href='/x'], a[href^='http://127.0.0.1:9/'], svg a, .katex").count()
+        == 0
+    )
+
+
+def test_every_page_draws_and_a_name_stays_text(visit, url):
+    tab = visit(url)
+    tab.open("Overview")
+    for title in PAGES:
+        tab.go(title)
+        assert_only_text(tab.page)
+        assert tab.main.locator(".ts-notice.ts-problem").count() == 0
+        if title == "SQL":
+            expect(tab.main).to_contain_text("5 rows")
+        else:
+            assert NASTY in tab.main.inner_text() + "".join(
+                box.input_value() for box in tab.main.locator("input").all()
+            )
+
+
+def test_filters_carry_across_pages_and_a_link_shows_the_same_view(visit, url):
+    first = visit(url)
+    first.open("Overview", model="plain")
+    first.go("Latency")
+    first.pick("metric", "Throughput")
+    expect(first.main.locator(".ytitle")).to_have_text(["Throughput (items/s)"])
+    assert first.query == {"model": ["plain"], "metric": ["throughput"]}
+    second = visit(url)
+    second.page.goto(first.page.url)
+    second.settle("Latency")
+    expect(second.main.locator(".ytitle")).to_have_text(["Throughput (items/s)"])
+    assert "**b**" not in second.main.inner_text()
+
+
+def test_a_click_on_a_point_or_a_line_opens_its_measurement(visit, url):
+    tab = visit(url)
+    tab.open("Latency", model="plain")
+    tab.main.locator(".scatterlayer .point").nth(1).hover(force=True)
+    expect(tab.main.locator(".hovertext")).to_contain_text("batch 8")
+    tab.page.mouse.down()
+    tab.page.mouse.up()
+    tab.settle("Measurement")
+    assert tab.query["id"] == [ROWS[-1].id]
+    tab.go("Latency")
+    tab.main.locator("tr.ts-opens td.ts-number").first.click()
+    tab.settle("Measurement")
+    assert tab.query == {"id": [ROWS[-2].id], "model": ["plain"]}
+
+
+def test_an_alert_leads_to_its_step(visit, url):
+    tab = visit(url)
+    tab.open("Overview")
+    tab.main.locator("a[href*=history]").first.click()
+    tab.settle("History")
+    expect(tab.main.locator("tr.ts-opens")).to_contain_text(["+30.0%"])
+
+
+def test_sql_runs_and_downloads(visit, url):
+    tab = visit(url)
+    tab.open("SQL", query="SELECT 6 * 7 AS answer")
+    with tab.page.expect_download() as download:
+        tab.main.get_by_role("button", name="CSV").click()
+    assert download.value.path().read_text(encoding="utf-8-sig").split() == ["answer", "42"]
+
+
+def test_an_empty_store_shows_the_command_and_then_its_new_rows(visit, tmp_path):
+    (tmp_path / "cut.parquet").write_bytes(b"PAR1")
+    with serve(tmp_path) as (url, _):
+        tab = visit(url)
+        tab.open("Overview")
+        expect(tab.main).to_contain_text("trt-collect run builtin:tiny")
+        open_store(tmp_path).append([make_row(model="brand new")])
+        expect(tab.main).to_contain_text("brand new")
+        expect(tab.main).to_contain_text("cut.parquet")
+
+
+def test_the_html_report_needs_nothing_else(context, store, tmp_path):
+    dashboard("report", "--results", store, "--html", tmp_path / "report.html")
+    with context.new_page() as page:
+        asked = []
+        page.on("request", lambda request: asked.append(request.url))
+        page.goto((tmp_path / "report.html").as_uri())
+        expect(page.locator(".js-plotly-plot")).to_have_count(3)
+        assert_only_text(page)
+        assert NASTY in page.inner_text("body") and len(asked) == 1

@@ -1,0 +1,82 @@
+"""The server as others reach it: directly, and through the nginx configuration in the docs."""
+
+import http.client
+import shutil
+import socket
+import ssl
+import subprocess
+import time
+from contextlib import closing
+from urllib.parse import urlsplit
+
+import pytest
+
+from tests.browser.driver import PAGES, PATIENCE_S, Dashboard, free_port, serve
+from tests.cli import ROOT
+
+UPGRADE = {
+    "Connection": "Upgrade",
+    "Upgrade": "websocket",
+    "Sec-WebSocket-Version": "13",
+    "Sec-WebSocket-Key": "A" * 22 + "==",
+}
+
+
+@pytest.fixture(scope="module")
+def port():
+    with serve(ROOT / "results/reference", "--allow-host", "perf.example.com") as (url, _):
+        yield urlsplit(url).port
+
+
+def status(connection, path, **headers):
+    with closing(connection):
+        connection.request("GET", path, headers=headers)
+        return connection.getresponse().status
+
+
+def test_it_listens_on_loopback_and_answers_only_to_its_names(port):
+    def direct(path, **headers):
+        return status(http.client.HTTPConnection("127.0.0.1", port), path, **headers)
+
+    assert [direct("/", Host=name) for name in ("localhost", "perf.example.com", "other.example")] == [200, 200, 403]
+    assert direct("/_stcore/stream", **UPGRADE, Origin="http://other.example") == 403
+    with socket.create_server(("127.0.0.2", port)):  # This would fail if it listened on every address.
+        pass
+
+
+@pytest.fixture
+def proxy_port(port, tmp_path):
+    if not shutil.which("nginx"):
+        pytest.skip("nginx is not installed.")
+    chosen = free_port()
+    server = (ROOT / "docs/nginx.conf").read_text().replace("/etc/nginx", str(tmp_path))
+    server = server.replace("443", f"127.0.0.1:{chosen}").replace(":8501", f":{port}")
+    folders = " ".join(f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    head = "daemon off; master_process off; pid nginx.pid; events {}"
+    (tmp_path / "nginx.conf").write_text(f"{head} http {{ access_log off; {folders}\n{server} }}")
+    (tmp_path / "perf.htpasswd").write_text("team:{PLAIN}test-password\n")
+    keys = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout perf.key -out perf.crt"
+    subprocess.run(keys.split(), cwd=tmp_path, check=True, capture_output=True)
+    with subprocess.Popen(["nginx", "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"]) as nginx:
+        deadline = time.monotonic() + PATIENCE_S
+        while not (tmp_path / "nginx.pid").exists():
+            assert nginx.poll() is None and time.monotonic() < deadline
+            time.sleep(0.05)
+        yield chosen
+        nginx.kill()
+
+
+def test_nothing_is_served_before_sign_in_and_every_page_after_it(browser, proxy_port, tmp_path):
+    trusting = ssl.create_default_context(cafile=tmp_path / "perf.crt")
+    for path in ("/", "/sql", "/_stcore/health", "/_stcore/stream", "/media/x.csv"):
+        assert status(http.client.HTTPSConnection("localhost", proxy_port, context=trusting), path, **UPGRADE) == 401
+    login = {"username": "team", "password": "test-password"}
+    with browser.new_context(
+        http_credentials=login, ignore_https_errors=True, viewport={"width": 1440, "height": 900}
+    ) as context:
+        tab = Dashboard(context.new_page(), f"https://localhost:{proxy_port}")
+        tab.open("Overview")
+        for title in PAGES:
+            tab.go(title)
+            assert tab.main.locator("table").count() or title == "History"
+            assert tab.main.locator(".ts-notice.ts-problem").count() == 0

@@ -1,0 +1,49 @@
+"""The wheel, used from outside the checkout."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.cli import ROOT
+
+
+def run(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
+    return done
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder, cwd=ROOT)
+    return next(folder.glob("*.whl"))
+
+
+def test_the_collector_measures_on_python_3_10_without_the_dashboards_libraries(wheel, tmp_path):
+    python = shutil.which("python3.10", path=f"{ROOT}/.tools/python3.10/bin{os.pathsep}{os.environ['PATH']}")
+    if python is None or subprocess.run([python, "-V"], capture_output=True).returncode:
+        pytest.skip("There is no Python 3.10.")
+    run(python, "-m", "venv", "--without-pip", tmp_path)
+    run(sys.executable, "-m", "pip", "--python", tmp_path / "bin/python", "install", "-q", wheel)
+    installed = {path.name for path in tmp_path.glob("lib/*/site-packages/*")}
+    assert "onnx" in installed and not installed & {"duckdb", "streamlit", "plotly", "pandas"}
+    flags = ["--backend=cpu", "--precision=fp16,int8", "--quick", "--json"]
+    rows = json.loads(run(tmp_path / "bin/trt-collect", "run", "builtin:tiny", *flags, cwd=tmp_path).stdout)["rows"]
+    assert {(row["precision"], row["output_check"]) for row in rows} == {("fp16", "pass"), ("int8", "pass")}
+    refused = subprocess.run([tmp_path / "bin/trt-dashboard"], capture_output=True, text=True)
+    assert refused.returncode == 2 and "Python 3.11" in refused.stderr
+
+
+def test_the_dashboard_opens_its_example_without_tensorrt_or_cuda(wheel, tmp_path):
+    run(sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", tmp_path, wheel)
+    absent = ("tensorrt", "tensorrt_rtx", "cuda", "pynvml", "onnx", "onnxruntime")
+    (tmp_path / "sitecustomize.py").write_text(f"import sys; sys.modules.update(dict.fromkeys({absent}))")
+    options = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(tmp_path)}}
+    done = run(sys.executable, "-m", "dashboard", "--example", "report", "--json", "--html", "report.html", **options)
+    assert str(tmp_path / "dashboard/reference") in done.stderr
+    assert "cold-start" in {finding["code"] for finding in json.loads(done.stdout)["findings"]}
