@@ -58,7 +58,8 @@ def test_exports_are_known_by_content_and_joined(tmp_path):
     (tmp_path / "a.txt").write_text(json.dumps({"Layers": [layer], "Bindings": ["x"]}))
     (tmp_path / "b.txt").write_text(json.dumps([{"count": 3}, {"name": "conv", "timeMs": 3.6, "averageMs": 1.2}]))
     times = [
-        {"h2dMs": 0.3, "computeMs": ms, "d2hMs": 0.1, "latencyMs": round(ms + 0.4, 2)} for ms in (1.21, 1.29, 1.24)
+        {"startComputeMs": 1, "h2dMs": 0.3, "computeMs": ms, "d2hMs": 0.1, "latencyMs": round(ms + 0.4, 2)}
+        for ms in (1.21, 1.29, 1.24)
     ]
     (tmp_path / "c.txt").write_text(json.dumps(times))
     imported = read(tmp_path, log(flags="--loadEngine=net.plan"))
