@@ -1,5 +1,6 @@
 """The `trt-dashboard` command line."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -64,6 +65,7 @@ def _root(
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # Reading a large store makes many objects and little garbage.
     try:
         app(prog_name="trt-dashboard")
     except (UsageError, StoreError) as error:

@@ -50,12 +50,14 @@ def serve(
     """
     from dashboard import server
     from dashboard.queries import shared_reader
+    from dashboard.warm_up import warm_up
 
     address = server.free_address(host, port)
     allowed_hosts = [server.host_name(name) for name in allow_host or ()]
     if location := chosen_store(results, example):
         os.environ["TRTSCOPE_RESULTS"] = location
     announce(shared_reader())
+    warm_up(shared_reader())
     if not address.is_loopback:
         tell(
             f"Warning: the dashboard has no login. Anyone who can reach port {address.port} of this machine can read "
