@@ -61,6 +61,6 @@ def serve(
     if not address.is_loopback:
         tell(
             f"Warning: the dashboard has no login. Anyone who can reach port {address.port} of this machine can read "
-            "every result and run SQL on them. docs/sharing.md shows how to put a login in front."
+            "every result and run SQL on them. docs/team.md shows how to put a login in front."
         )
     server.run(address, allowed_hosts, on_ready=lambda: tell(f"Dashboard: {address.url} (Ctrl-C stops it)"))

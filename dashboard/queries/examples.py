@@ -1,4 +1,4 @@
-"""Worked queries, for the SQL page and for docs/sql.md."""
+"""Worked queries, for the SQL page."""
 
 import textwrap
 from dataclasses import dataclass

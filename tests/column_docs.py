@@ -1,0 +1,29 @@
+"""docs/columns.md, from the columns' own descriptions. To rewrite it: python -m tests.column_docs"""
+
+import msgspec
+
+from collector.store.schema import IoTensor
+from collector.store.tables import DESCRIPTIONS, LIST_COLUMNS
+from dashboard.queries.catalog import views
+from tests.cli import ROOT
+
+PATH = ROOT / "docs/columns.md"
+
+
+def table(pairs):
+    return "\n".join(["| Column | Meaning |", "|---|---|", *(f"| `{name}` | {meaning} |" for name, meaning in pairs)])
+
+
+def page():
+    tensor = [(field.name, field.type.__metadata__[0].description) for field in msgspec.structs.fields(IoTensor)]
+    parts = ["# Columns and views", "Units are in the names. Unknown is NULL, never 0.", "## Stored columns"]
+    parts += [table(DESCRIPTIONS.items()), "Each of `io_tensors` has:", table(tensor)]
+    parts.append(f"The list columns are {', '.join(f'`{name}`' for name in LIST_COLUMNS)}.")
+    for view in views():
+        own = [(each.name, each.description) for each in view.columns if each.name not in DESCRIPTIONS]
+        parts += [f"## The view `{view.name}`", view.description, table(own)]
+    return "\n\n".join(parts) + "\n"
+
+
+if __name__ == "__main__":
+    PATH.write_text(page())

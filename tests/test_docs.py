@@ -1,0 +1,75 @@
+"""The docs name every command, flag, column and finding, and what they show is true."""
+
+import re
+
+import pytest
+import typer.main
+
+from collector import cli as collector_cli
+from collector.findings import explain
+from collector.findings.finding import TITLES
+from collector.store.store import open_store
+from collector.suite import load_cases
+from dashboard import cli as dashboard_cli
+from dashboard.queries import Reader, database
+from tests import column_docs
+from tests.cli import ROOT, dashboard
+
+PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
+PROGRAMS = {"trt-collect": typer.main.get_command(collector_cli.app), "trt-dashboard": typer.main.get_command(dashboard_cli.app)}
+COMMANDS = {f"{program} {name}": command for program, root in PROGRAMS.items() for name, command in root.commands.items()}
+
+
+def flags(command):
+    return {flag for parameter in command.params for flag in parameter.opts if flag.startswith("--")}
+
+
+def blocks(page, language):
+    found = re.findall(rf"```{language}\n(.*?)```", PAGES[page], re.DOTALL)
+    assert found
+    return found
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_command_has_its_docs_and_an_example(name):
+    documented = set(re.findall(r"--[\w-]+", PAGES["commands.md"] + PAGES["import.md"]))
+    assert f"`{name}" in PAGES["commands.md"] and flags(COMMANDS[name]) <= documented
+    assert f"  {name}" in COMMANDS[name].help
+
+
+def test_every_command_line_in_the_docs_has_real_flags():
+    lines = [found for text in PAGES.values() for found in re.findall(r"(trt-\w+)(?: --example)? (\w+)([^`|\n]*)", text)]
+    assert len(lines) > 30
+    for program, name, rest in lines:
+        assert set(re.findall(r"--[\w-]+", rest)) <= flags(COMMANDS[f"{program} {name}"]), (program, name, rest)
+
+
+def test_every_column_and_finding_is_documented():
+    assert PAGES["columns.md"] == column_docs.page(), "Run python -m tests.column_docs"
+    assert [code for code in TITLES if f"| `{code}` |" not in PAGES["findings.md"]] == []
+
+
+def test_the_answers_in_the_docs_are_the_reports_own():
+    report = " ".join(dashboard("--example", "report").stdout.split())
+    assert [shown for shown in blocks("findings.md", "text") if " ".join(shown.split()) not in report] == []
+
+
+def test_the_cookbook_and_the_suite_work(tmp_path):
+    reader = Reader(open_store(ROOT / "results/reference"))
+    connection = reader.with_snapshot(lambda snapshot: database.connect(snapshot, {}))
+    assert all(connection.sql(query).fetchall() for query in blocks("sql.md", "sql"))
+    (tmp_path / "nightly.toml").write_text(*blocks("suites.md", "toml"))
+    assert len(load_cases([str(tmp_path / "nightly.toml")], {})) == 16
+
+
+def test_links_lead_somewhere():
+    for name, text in PAGES.items():
+        for target in re.findall(r"\]\(([^)#]+)", text):
+            assert (ROOT / ("" if name == "README.md" else "docs") / target).exists(), (name, target)
+
+
+def test_the_reference_results_are_small_and_neutral():
+    store = open_store(ROOT / "results/reference")
+    rows = store.rows()
+    assert sum(file.size_bytes for file in store.files()) < 10**6 and explain(rows)
+    assert {row.gpu_uuid for row in rows} == {None} and not any(" /" in row.command for row in rows)
