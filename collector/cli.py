@@ -1,5 +1,6 @@
 """The `trt-collect` command line."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -41,6 +42,8 @@ app.command()(doctor)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="trt-collect")
     except (UserError, StoreError) as error:

@@ -1,6 +1,7 @@
 """The `trt-dashboard` command line."""
 
 import gc
+import io
 import sys
 from typing import Annotated
 
@@ -65,6 +66,8 @@ def _root(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     gc.set_threshold(100_000)  # Reading a large store makes many objects and little garbage.
     try:
         app(prog_name="trt-dashboard")

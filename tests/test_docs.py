@@ -16,8 +16,13 @@ from tests import column_docs
 from tests.cli import ROOT, dashboard
 
 PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
-PROGRAMS = {"trt-collect": typer.main.get_command(collector_cli.app), "trt-dashboard": typer.main.get_command(dashboard_cli.app)}
-COMMANDS = {f"{program} {name}": command for program, root in PROGRAMS.items() for name, command in root.commands.items()}
+PROGRAMS = {
+    "trt-collect": typer.main.get_command(collector_cli.app),
+    "trt-dashboard": typer.main.get_command(dashboard_cli.app),
+}
+COMMANDS = {
+    f"{program} {name}": command for program, root in PROGRAMS.items() for name, command in root.commands.items()
+}
 
 
 def flags(command):
@@ -38,7 +43,9 @@ def test_a_command_has_its_docs_and_an_example(name):
 
 
 def test_every_command_line_in_the_docs_has_real_flags():
-    lines = [found for text in PAGES.values() for found in re.findall(r"(trt-\w+)(?: --example)? (\w+)([^`|\n]*)", text)]
+    lines = [
+        found for text in PAGES.values() for found in re.findall(r"(trt-\w+)(?: --example)? (\w+)([^`|\n]*)", text)
+    ]
     assert len(lines) > 30
     for program, name, rest in lines:
         assert set(re.findall(r"--[\w-]+", rest)) <= flags(COMMANDS[f"{program} {name}"]), (program, name, rest)

@@ -80,6 +80,12 @@ def test_shards_cover_a_dry_run_once():
     assert sorted(cases("--shard", "1/2") + cases("--shard", "2/2")) == sorted(cases()) and len(cases()) == 6
 
 
+def test_an_ascii_locale_prints_any_name(tmp_path):
+    (tmp_path / "s.toml").write_text('[[models]]\npath = "模型.onnx"', encoding="utf-8")
+    done = collect("run", tmp_path / "s.toml", "--dry-run", env={**os.environ, "PYTHONIOENCODING": "ascii"})
+    assert r"\u6a21\u578b.onnx" in done.stdout
+
+
 def test_cron_needs_no_environment_and_sends_what_was_kept(store_location, tmp_path):
     store = open_store(store_location)
     kept_store(store).append([make_row(model="last night")])
