@@ -16,6 +16,7 @@ def warm_up(reader: Reader) -> None:
         everything.findings()
         everything.alerts(Rules())
         reader.hosts()
+        reader.runs()
         style.figure([style.key("")], {}, {}).to_json()  # Plotly loads its parts when they are first used.
     finally:
         logging.disable(logging.NOTSET)

@@ -70,9 +70,18 @@ class Alerts:
     regressions: list[Regression] = field(default_factory=list)
     broken: list[Broken] = field(default_factory=list)
     stale: list[Stale] = field(default_factory=list)
-    judged: int = 0  # series with enough points to show a step
-    too_short: int = 0
-    retired: int = 0
+    judged: set[str] = field(default_factory=set)  # the series with enough points to show a step
+    too_short: set[str] = field(default_factory=set)
+    retired: set[str] = field(default_factory=set)
+
+    def within(self, series_ids: set[str]) -> "Alerts":
+        """Filters choose series, not points: cut off at a tag or a version, a healthy series would seem silent."""
+        return Alerts(
+            [each for each in self.regressions if each.series_id in series_ids],
+            [each for each in self.broken if each.series_id in series_ids],
+            [each for each in self.stale if each.series_id in series_ids],
+            *(ids & series_ids for ids in (self.judged, self.too_short, self.retired)),
+        )
 
     def each(self) -> list[tuple[str, Alert]]:
         kinds: dict[str, Sequence[Alert]] = {"broken": self.broken, "slower": self.regressions, "silent": self.stale}
@@ -121,16 +130,15 @@ def find_alerts(
         if row.status != "ok" and row.item_shapes is None:
             unopened[_subject_of(row)].append(row)
 
-    alerts = Alerts(retired=len(every) - len(live))
+    alerts = Alerts(retired={each.id for each in every} - {each.id for each in live})
     slowed: list[tuple[Series, Step, NDArray[np.intp]]] = []
     broke: list[tuple[Series, Row]] = []
     for series, last in zip(live, newest, strict=True):
         if last is None or last.phase == "after_build":  # Those rows come only with a new engine.
             continue
         usable = series.usable
-        count = int(usable.sum())
-        alerts.judged += count >= POINTS_NEEDED
-        alerts.too_short += 0 < count < POINTS_NEEDED
+        if count := usable.sum():
+            (alerts.judged if count >= POINTS_NEEDED else alerts.too_short).add(series.id)
         if step := _lasting_slowdown(series.values[usable], series.times_s[usable], rules, now):
             slowed.append((series, step, series.places[usable][step.position - 1 : step.position + 1]))
         if last.phase != "warm" and _case_of(last) in warm_cases:  # A case breaks, or falls silent, once.

@@ -50,7 +50,7 @@ def coverage(alerts: Alerts) -> str:
         (alerts.retired, "{} retired after a long silence."),
     )
     return (
-        " ".join(form.format(counted(count, "series", "series")) for count, form in said if count)
+        " ".join(form.format(counted(len(ids), "series", "series")) for ids, form in said if ids)
         or "No series has that metric."
     )
 

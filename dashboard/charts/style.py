@@ -103,7 +103,7 @@ def key(name: str, colour: str = GREY, marker: Spec | None = None, dash: str | N
         "x": [None],
         "y": [None],
         "name": literal(labels.shorten(name, 70)),
-        "mode": "lines+markers" if dash else "markers",
+        "mode": "markers" if dash is None else "lines+markers" if marker else "lines",
         "line": {"color": colour, "dash": dash},
         "marker": {"color": colour, "size": 9, **(marker or {})},
         "showlegend": True,

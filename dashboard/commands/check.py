@@ -37,9 +37,11 @@ def check(
     if threshold == 0:
         raise UsageError("--threshold must be above 0. Try 5.")
     reader = open_reader(results)
-    filters, rules = reader.select(where) if where else EVERYTHING, Rules(metric, threshold, since, max(forget, since))
-    points, now = reader.history(filters, metric), datetime.now(timezone.utc)
-    alerts = find_alerts(points, reader.latest_rows(filters), reader.light_rows, rules, now)
+    wanted = set(reader.values("series_id", reader.select(where) if where else EVERYTHING))
+    rules, now = Rules(metric, threshold, since, max(forget, since)), datetime.now(timezone.utc)
+    alerts = find_alerts(reader.history(metric=metric), reader.latest_rows(), reader.light_rows, rules, now).within(
+        wanted
+    )
     if as_json:
         output.print_json(_as_json(alerts, metric))
     else:
@@ -65,7 +67,7 @@ def _as_json(alerts: "Alerts", metric: str) -> dict[str, Any]:
         "broken": [described(each, "changes") for each in alerts.broken],
         "stale": [described(each, "usual_gap_s") for each in alerts.stale],
         "metric": metric,
-        "series_judged": alerts.judged,
-        "series_with_too_little_history": alerts.too_short,
-        "series_retired": alerts.retired,
+        "series_judged": len(alerts.judged),
+        "series_with_too_little_history": len(alerts.too_short),
+        "series_retired": len(alerts.retired),
     }

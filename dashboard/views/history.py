@@ -38,7 +38,7 @@ def render(scope: Scope) -> None:
         threshold = controls.amount("Smallest step (%)", "threshold", Rules.threshold_percent, step=1.0, width=150)
     rules = Rules(metric, threshold or Rules.threshold_percent)
     alerts = scope.alerts(rules)
-    linked = scope.reader.latest_rows(scope.filters.replace(series_id=[st.query_params.get("series", "")]))
+    linked = scope.narrowed(series_id=[st.query_params["series"]]).rows() if "series" in st.query_params else []
     offered = {alert.series_id: alert.row for _, alert in alerts.each()[:MOST_OFFERED]}
     offered |= {series_id(row): row for row in (*rows[:MOST_OFFERED], *linked)}
     with place:

@@ -50,7 +50,9 @@ def render(scope: Scope) -> None:
         show(pager)
     _show_panels(panels, metric, log)
     shown = [row for panel in panels for row in panel.rows]
-    latency_tables.show_speedups(shown, scope.narrowed(precision=["fp32"]).rows(), metric)
+    latency_tables.show_speedups(
+        shown, [row for row in scope.narrowed(precision=[]).rows() if row.precision == "fp32"], metric
+    )
     show_findings(scope.findings(shown))
     latency_tables.show_numbers(shown)
 

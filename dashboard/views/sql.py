@@ -13,9 +13,9 @@ from dashboard.queries.examples import EXAMPLES
 from dashboard.queries.export import to_csv, to_display, to_parquet
 from dashboard.queries.sandbox import Answer, run_sandboxed
 from dashboard.widgets import controls, parts
-from dashboard.widgets.markup import show, tag
+from dashboard.widgets.markup import Content, show, tag
 from dashboard.widgets.scope import Scope
-from dashboard.widgets.tables import Column, table
+from dashboard.widgets.tables import table, text
 
 # Proxies refuse addresses of more than about 8 KB, and encoding can triple a query.
 MAX_LINKED_CHARACTERS = 2000
@@ -57,11 +57,17 @@ def _submit() -> None:
 def _show_views() -> None:
     catalog = {view.name: view for view in views()}
     view = catalog[controls.select("Columns of the view", "view", {name: name for name in catalog})]
-    columns: list[Column[ViewColumn]] = [
-        Column("Column", lambda column: (tag("code", column.name), tag("div.quiet.small", column.type.lower()))),
-        Column("Meaning", lambda column: parts.with_code(column.description)),
-    ]
+    columns = [text("Column, type and meaning", _described)]
     show(tag("div.stack.reference", parts.quiet(parts.with_code(view.description)), table(columns, view.columns)))
+
+
+def _described(column: ViewColumn) -> Content:
+    return (
+        tag("code", column.name),
+        " ",
+        parts.quiet(column.type.lower()),
+        tag("div", parts.with_code(column.description)),
+    )
 
 
 def _show_answer(reader: Reader, query: str) -> None:

@@ -40,7 +40,8 @@ class Scope:
     def alerts(self, rules: Rules) -> Alerts:
         # A series goes silent without any change to the store.
         hour = f"{now():%F %H}"
-        return _alerts(self, self._identity(), hour, rules)
+        every = _alerts(self.reader, (str(self.reader.store), self.reader.version, hour), rules)
+        return every.within(set(self.reader.values("series_id", self.filters)))
 
     def _identity(self) -> tuple[str, int, str]:
         return str(self.reader.store), self.reader.version, repr(self.filters)
@@ -56,6 +57,5 @@ def _findings(_scope: Scope, identity: object) -> list[Finding]:
 
 
 @st.cache_resource(max_entries=32, show_spinner="Reading the history")
-def _alerts(_scope: Scope, identity: object, hour: str, rules: Rules) -> Alerts:
-    points = _scope.reader.history(_scope.filters, rules.metric)
-    return find_alerts(points, _scope.rows(), _scope.reader.light_rows, rules, now())
+def _alerts(_reader: Reader, identity: object, rules: Rules) -> Alerts:
+    return find_alerts(_reader.history(metric=rules.metric), _reader.latest_rows(), _reader.light_rows, rules, now())

@@ -54,4 +54,4 @@ def test_silence(ago, silent):
 
 def test_an_afternoon_of_experiments_promises_nothing_and_short_history_is_said():
     found = alerts(nightly([1] * 10, ago=20, gap=timedelta(minutes=5)), nightly([1, 2], model="new"))
-    assert (bool(found), found.judged, found.too_short) == (False, 1, 1)
+    assert (bool(found), len(found.judged), len(found.too_short)) == (False, 1, 1)

@@ -98,7 +98,7 @@ def run(location, journal, *, writers=8, compactors=1, kills=100, seed=0):
 
 def _kill_at_random(jobs, arguments, kills, chance):
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["tests.benchmarks.kills"])
+    context.set_forkserver_preload(["collector.store.compaction", "dashboard.queries", "tests.rows", "tests.s3"])
 
     def start(job):
         process = context.Process(target=job, args=arguments, daemon=True)

@@ -27,6 +27,7 @@ def test_every_command_reads_a_disk_or_s3(store_location, monkeypatch):
     checked = as_json("check", code=1)
     assert [(each["model"], each["device"]) for each in checked["regressions"]] == [("resnet50", "Test GPU")]
     assert checked["broken"] == checked["stale"] == []
+    assert as_json("check", "--where", "tag.commit=a", code=1) == checked
     assert json.loads(dashboard("sql", "SELECT count(*) AS n FROM measurements", "--format", "json").stdout) == [
         {"n": 12}
     ]
