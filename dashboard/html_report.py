@@ -6,6 +6,7 @@ from importlib.resources import files
 from plotly.offline import get_plotlyjs
 
 from collector.findings import Finding
+from collector.findings.wording import counted
 from collector.store.schema import Row
 from dashboard.charts import labels
 from dashboard.charts.latency import latency_chart
@@ -34,7 +35,7 @@ def html_report(rows: Sequence[Row], findings: Sequence[Finding]) -> str:
         "body.block.stack",
         tag("h1", "trtscope report"),
         parts.quiet(
-            f"{labels.count(len(warm), 'case')}, last measured {labels.moment(max(row.measured_at for row in rows))}"
+            f"{counted(len(warm), 'case')}, last measured {labels.moment(max(row.measured_at for row in rows))}"
         ),
         parts.heading("Findings", None if findings else "Nothing in these measurements needs explaining."),
         tag("div.cards", [finding_card(finding, linked=False) for finding in findings]),

@@ -3,11 +3,11 @@
 import sys
 
 
-def printable(text: str) -> str:
+def spelled_out(text: str) -> str:
     """The text on one line, with control characters spelled out."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def tell(message: str) -> None:
     """Print a message, as opposed to a result."""
-    print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr, flush=True)
+    print(*map(spelled_out, message.split("\n")), sep="\n", file=sys.stderr, flush=True)

@@ -5,6 +5,7 @@ import logging
 from dashboard.analysis.alerts import Rules
 from dashboard.charts import style
 from dashboard.queries import EVERYTHING, Reader
+from dashboard.sql import catalog, sandbox
 
 
 def warm_up(reader: Reader) -> None:
@@ -12,11 +13,13 @@ def warm_up(reader: Reader) -> None:
     try:
         from dashboard.widgets.scope import Scope
 
+        sandbox.start_spare()
         everything = Scope(reader, EVERYTHING)
         everything.findings()
         everything.alerts(Rules())
         reader.hosts()
         reader.runs()
+        catalog.views()
         style.figure([style.key("")], {}, {}).to_json()  # Plotly loads its parts when they are first used.
     finally:
         logging.disable(logging.NOTSET)

@@ -4,7 +4,7 @@ import msgspec
 
 from collector.store.schema import IoTensor
 from collector.store.tables import DESCRIPTIONS, LIST_COLUMNS
-from dashboard.queries.catalog import views
+from dashboard.sql.catalog import views
 from tests.cli import ROOT
 
 PATH = ROOT / "docs/columns.md"

@@ -11,7 +11,8 @@ from collector.findings.finding import TITLES
 from collector.store.store import open_store
 from collector.suite import load_cases
 from dashboard import cli as dashboard_cli
-from dashboard.queries import Reader, database
+from dashboard.queries import Reader
+from dashboard.sql import database
 from tests import column_docs
 from tests.cli import ROOT, dashboard
 

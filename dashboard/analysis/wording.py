@@ -43,6 +43,11 @@ def alert_text(alert: Regression | Broken | Stale, metric: str) -> str:
     return f"Silent since {alert.row.measured_at:%Y-%m-%d %H:%M} UTC. It used to report every {gap}."
 
 
+def alert_counts(alerts: Alerts) -> str:
+    counts = f"{len(alerts.regressions):,} slower, {len(alerts.broken):,} broken, {len(alerts.stale):,} silent."
+    return f"{counts} {coverage(alerts)}"
+
+
 def coverage(alerts: Alerts) -> str:
     said = (
         (alerts.judged, "{} judged."),

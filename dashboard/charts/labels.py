@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
-from rich.filesize import decimal
-
+from collector.findings import wording
+from collector.findings.wording import counted, figure
 from collector.store.schema import SETTING_COLUMNS, Row
 
 MISSING = "\N{EN DASH}"
@@ -40,13 +40,7 @@ _UNKNOWN = {"batch_size": "batch unknown", "device": "unknown device"}
 
 
 def number(value: float | None) -> str:
-    """Three significant digits, never an exponent."""
-    if value is None or not math.isfinite(value):
-        return MISSING
-    if value == 0:
-        return "0"
-    magnitude = math.floor(math.log10(abs(float(f"{value:.3g}"))))
-    return f"{value:,.{min(max(2 - magnitude, 0), 6)}f}"
+    return MISSING if value is None or not math.isfinite(value) else figure(value)
 
 
 def quantity(value: float | None, unit: str) -> str:
@@ -62,7 +56,7 @@ def duration(time_ms: float | None) -> str:
 
 
 def size(count_bytes: int | None) -> str:
-    return MISSING if count_bytes is None else decimal(count_bytes)
+    return MISSING if count_bytes is None else wording.size(count_bytes)
 
 
 def moment(time: datetime) -> str:
@@ -73,13 +67,9 @@ def age(time: datetime, now: datetime) -> str:
     seconds = (now - time).total_seconds()
     for unit, length_s in (("day", 86400), ("hour", 3600), ("minute", 60)):
         if seconds >= length_s:
-            return f"{count(int(seconds // length_s), unit)} ago"
+            return f"{counted(int(seconds // length_s), unit)} ago"
     # A host's clock may run a little ahead of this one.
     return "just now" if seconds > -300 else "dated in the future"
-
-
-def count(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'' if amount == 1 or noun.endswith('s') else 's'}"
 
 
 def shorten(text: str, length: int) -> str:

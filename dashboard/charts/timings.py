@@ -6,6 +6,7 @@ from itertools import accumulate
 import numpy as np
 import plotly.graph_objects as go
 
+from collector.findings.wording import counted
 from collector.store.schema import Row
 from dashboard.charts import labels, style
 
@@ -40,7 +41,7 @@ def distribution_chart(row: Row, kind: str, name: str) -> go.Figure:
         "width": width * 0.92,
         "marker": {"color": style.precision_colour(row.precision)},
         "hovertext": [
-            f"{labels.count(int(count), 'timing')} from {edge:.4f} to {edge + width:.4f} ms"
+            f"{counted(int(count), 'timing')} from {edge:.4f} to {edge + width:.4f} ms"
             for count, edge in zip(counts, edges, strict=False)
         ],
     }

@@ -30,7 +30,7 @@ def check(
     """
     from collector.findings.terminal import print_wrapped
     from dashboard.analysis.alerts import Rules, find_alerts
-    from dashboard.analysis.wording import alert_text, coverage, series_label
+    from dashboard.analysis.wording import alert_counts, alert_text, series_label
     from dashboard.commands import output
     from dashboard.queries import EVERYTHING
 
@@ -39,9 +39,8 @@ def check(
     reader = open_reader(results)
     wanted = set(reader.values("series_id", reader.select(where) if where else EVERYTHING))
     rules, now = Rules(metric, threshold, since, max(forget, since)), datetime.now(timezone.utc)
-    alerts = find_alerts(reader.history(metric=metric), reader.latest_rows(), reader.light_rows, rules, now).within(
-        wanted
-    )
+    every = find_alerts(reader.history(metric=metric), reader.latest_rows(), reader.light_rows, rules, now)
+    alerts = every.within(wanted)
     if as_json:
         output.print_json(_as_json(alerts, metric))
     else:
@@ -49,8 +48,7 @@ def check(
         for kind, alert in alerts.each():
             print_wrapped(console, f"{kind.capitalize()}: {series_label(alert.row)}", style="bold")
             print_wrapped(console, alert_text(alert, metric), indent=2)
-        counts = f"{len(alerts.regressions):,} slower, {len(alerts.broken):,} broken, {len(alerts.stale):,} silent."
-        print_wrapped(console, f"{counts} {coverage(alerts)}")
+        print_wrapped(console, alert_counts(alerts))
     raise typer.Exit(int(bool(alerts)))
 
 

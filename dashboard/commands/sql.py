@@ -15,7 +15,7 @@ from dashboard.terminal import tell
 
 if TYPE_CHECKING:
     from dashboard.queries import Reader
-    from dashboard.queries.database import Snapshot
+    from dashboard.sql.database import Snapshot
 
 
 class Format(str, enum.Enum):
@@ -63,7 +63,7 @@ def sql(
 
 
 def _write(snapshot: "Snapshot", text: str, output_format: Format, output: IO[bytes]) -> None:
-    from dashboard.queries import database, export, printing
+    from dashboard.sql import database, export, printing
 
     output.seek(0)
     output.truncate()

@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 from dashboard.queries.files import CONTEXT_COLUMNS
 
 # Left to itself, pandas would turn a count with gaps into floats, and a flag with gaps into objects.
-NULLABLE_TYPES = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+_NULLABLE_TYPES = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
 
 
 def to_frame(table: pa.Table) -> pd.DataFrame:
     frame = table.drop_columns([name for name in table.column_names if name == "tags"]).to_pandas(
-        types_mapper=NULLABLE_TYPES.get, use_threads=False
+        types_mapper=_NULLABLE_TYPES.get, use_threads=False
     )
     if "tags" not in table.column_names:
         return frame

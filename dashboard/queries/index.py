@@ -22,6 +22,9 @@ PLACE_BITS = 32
 
 _KEYED_COLUMNS = {"series": SERIES_COLUMNS, "context": CONTEXT_COLUMNS}
 
+# DuckDB checks each map that it is handed for repeated keys, which would take a third of the indexing.
+_TAG_PAIRS = pa.list_(pa.struct([("key", pa.string()), ("value", pa.string())]))
+
 # Of the copies of a row, the first to be indexed counts.
 _FIND_COPIES = """
     CREATE OR REPLACE TABLE copies AS
@@ -55,7 +58,8 @@ class Index:
 
     def add(self, table: pa.Table, spots: Spots) -> None:
         """Add rows with `INDEX_COLUMNS` at these ascending spots. Call `settle` after the last change."""
-        self._db.register("incoming", table.append_column("spot", pa.array(spots)))
+        hashed = table.drop_columns("tags").append_column("tags", table["tags"].cast(_TAG_PAIRS))
+        self._db.register("incoming", hashed.append_column("spot", pa.array(spots)))
         self._db.execute(f"""
             INSERT INTO stored
             SELECT spot, id, hash(id), hash({", ".join(SERIES_COLUMNS)}), hash({", ".join(CONTEXT_COLUMNS)}),

@@ -18,10 +18,10 @@ from collector.store.tables import ARROW_SCHEMA, LIST_COLUMNS, to_rows
 from dashboard.errors import UsageError
 from dashboard.queries import frames, selection
 from dashboard.queries.contents import Contents
-from dashboard.queries.database import Snapshot
 from dashboard.queries.files import LIGHT_SCHEMA, SkippedFile, UnusableFileError
 from dashboard.queries.filters import EVERYTHING, FILTER_COLUMNS, Filters
 from dashboard.queries.index import table_of
+from dashboard.sql.database import Snapshot
 
 T = TypeVar("T")
 
@@ -113,12 +113,8 @@ class Reader:
         """The filters for a run id, or for text like `device=NAME tag.KEY=VALUE`. Some row passes them."""
         return selection.resolve(text, self.values)
 
-    def latest(self, filters: Filters = EVERYTHING) -> pd.DataFrame:
-        """Of the rows that pass, the newest of each series, failures too: `series_id` and all but the list columns."""
-        return frames.to_frame(self._steadily(lambda: self._latest_table(filters)))
-
     def latest_rows(self, filters: Filters = EVERYTHING) -> list[Row]:
-        """The same rows in the same order, without raw timings and layers."""
+        """Of the rows that pass, the newest of each series, failures too, without raw timings and layers."""
         return self._steadily(lambda: self._as_light_rows(self._answer(filters, _LATEST)))
 
     def light_rows(self, ids: Iterable[str]) -> list[Row]:
@@ -231,9 +227,11 @@ class Reader:
         return self._light.take(pc.index_in(found["id"], self._light["id"].combine_chunks()))
 
     def _as_light_rows(self, found: pa.Table) -> list[Row]:
-        table, ids = self._light_table(found), found["id"].to_pylist()
-        new = table.filter(pa.array([row_id not in self._light_rows for row_id in ids], pa.bool_()))
-        self._light_rows.update((row.id, row) for row in to_rows(new))
+        ids = found["id"].to_pylist()
+        if not self._light_rows.keys() >= set(ids):
+            table = self._light_table(found)  # This may forget rows.
+            new = table.filter(pa.array([row_id not in self._light_rows for row_id in ids], pa.bool_()))
+            self._light_rows.update((row.id, row) for row in to_rows(new))
         return [self._light_rows[row_id] for row_id in ids]
 
 

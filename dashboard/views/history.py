@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import pandas as pd
 import streamlit as st
 
+from collector.findings.wording import counted
 from collector.store.schema import Row
 from collector.store.views import series_id
 from dashboard.analysis.alerts import Rules, split_series
 from dashboard.analysis.changes import what_changed
 from dashboard.analysis.steps import POINTS_NEEDED, Step, find_steps
 from dashboard.analysis.wording import listed, series_label
-from dashboard.charts import labels
 from dashboard.charts.history import history_chart
 from dashboard.charts.metrics import column_title
 from dashboard.charts.style import precision_colour
@@ -50,9 +50,7 @@ def render(scope: Scope) -> None:
     row = offered[chosen]
     too_short = f"Too little history to find steps: {len(usable)} of the {POINTS_NEEDED} points that it takes."
     remark = (
-        too_short
-        if len(usable) < POINTS_NEEDED
-        else f"{labels.count(len(points), 'point')}, {labels.count(len(steps), 'step')}."
+        too_short if len(usable) < POINTS_NEEDED else f"{counted(len(points), 'point')}, {counted(len(steps), 'step')}."
     )
     more = (
         f"The list has the first {MOST_OFFERED} series. Filter to reach the others."

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import streamlit as st
 
+from collector.findings.wording import counted
 from collector.store.schema import Row
 from dashboard.charts import labels
 from dashboard.charts.latency import latency_chart
@@ -90,8 +91,8 @@ def _remarks(rows: Sequence[Row], metric: Metric, *, switched: bool) -> Content:
     span = " to ".join(dict.fromkeys(labels.duration(time_ms) for time_ms in starts[:1] + starts[-1:]))
     remarks = [
         f"Compute time stands in for latency: {_SOURCES_DIFFER}" if switched else "",
-        f"Not drawn: {labels.count(failed, 'case')} that failed or cannot run." if failed else "",
-        f"Not drawn: {labels.count(unknown, 'row')} with no {metric.label.lower()}." if unknown > 0 else "",
+        f"Not drawn: {counted(failed, 'case')} that failed or cannot run." if failed else "",
+        f"Not drawn: {counted(unknown, 'row')} with no {metric.label.lower()}." if unknown > 0 else "",
         f"With start-up, the time to first result is {span}." if starts else "",
     ]
     return parts.quiet(" ".join(filter(None, remarks))) if any(remarks) else None

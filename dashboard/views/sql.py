@@ -4,14 +4,15 @@ from functools import partial
 
 import streamlit as st
 
+from collector.findings.wording import counted
 from dashboard.charts import labels
 from dashboard.errors import UsageError
 from dashboard.queries import Reader
-from dashboard.queries.catalog import Column as ViewColumn
-from dashboard.queries.catalog import views
-from dashboard.queries.examples import EXAMPLES
-from dashboard.queries.export import to_csv, to_display, to_parquet
-from dashboard.queries.sandbox import Answer, run_sandboxed
+from dashboard.sql.catalog import Column as ViewColumn
+from dashboard.sql.catalog import views
+from dashboard.sql.examples import EXAMPLES
+from dashboard.sql.export import flattened, to_csv, to_parquet
+from dashboard.sql.sandbox import Answer, run_sandboxed, start_spare
 from dashboard.widgets import controls, parts
 from dashboard.widgets.markup import Content, show, tag
 from dashboard.widgets.scope import Scope
@@ -78,11 +79,12 @@ def _show_answer(reader: Reader, query: str) -> None:
                 st.session_state["_answer"] = query, run_sandboxed(reader, query)
             except UsageError as error:
                 st.session_state["_answer"] = query, str(error)
+        start_spare()
     answer: Answer | str = st.session_state["_answer"][1]
     if isinstance(answer, str):
         parts.notice(tag("b", "The query did not run."), tag("pre", answer), tone="problem")
         return
-    count = labels.count(answer.table.num_rows, "row")
+    count = counted(answer.table.num_rows, "row")
     summary = f"The first {count}; the rest is left out of the downloads too." if answer.truncated else count
     with controls.toolbar():
         parts.section("Result", f"{summary} · {labels.number(answer.seconds)} s")
@@ -94,4 +96,4 @@ def _show_answer(reader: Reader, query: str) -> None:
                 on_click="ignore",
                 icon=":material/download:",
             )
-    st.dataframe(to_display(answer.table), hide_index=True, placeholder="NULL")
+    st.dataframe(flattened(answer.table), hide_index=True, placeholder="NULL")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from collector.findings import Finding
-from dashboard.charts import labels
+from collector.findings.wording import counted
 from dashboard.widgets import parts
 from dashboard.widgets.controls import paged
 from dashboard.widgets.links import row_link
@@ -37,7 +37,7 @@ def finding_card(finding: Finding, *, linked: bool = True) -> Html:
         tag("p", tag("b", "Why: "), finding.cause) if finding.cause else None,
         tag("p", tag("b", "Next: "), parts.with_code(finding.next_step)),
         parts.folded(
-            f"Evidence{' and command' if finding.command else ''}, {labels.count(len(finding.cases), 'case')}",
+            f"Evidence{' and command' if finding.command else ''}, {counted(len(finding.cases), 'case')}",
             tag("div.small", parts.bullets(finding.evidence, len(finding.evidence))),
             parts.command(finding.command) if finding.command else None,
             tag("div.small", parts.bullets(cases, MAX_CASES)),

@@ -6,8 +6,8 @@ from importlib.resources import files
 
 import streamlit as st
 
+from collector.findings.wording import counted
 from collector.store.errors import StoreError
-from dashboard.charts import labels
 from dashboard.queries import Reader
 from dashboard.widgets import parts
 from dashboard.widgets.filter_bar import FILTER_KEYS, hidden_filters
@@ -43,7 +43,7 @@ def show_skipped(reader: Reader) -> None:
         rest = f"{len(skipped) - len(named):,} more are not listed." if len(skipped) > len(named) else None
         listing = parts.bullets(named, MAX_NAMED_FILES)
         parts.notice(
-            f"{labels.count(len(skipped), 'file')} could not be used. Everything else is shown.",
+            f"{counted(len(skipped), 'file')} could not be used. Everything else is shown.",
             tag("div.small", listing if len(named) <= 2 else parts.folded("Which files", listing, rest)),
             tone="warning",
         )
@@ -81,7 +81,7 @@ def show_footer(reader: Reader, version: int) -> None:
                 trouble = tag("div.toned.problem", f"New rows cannot be read. {error}")
             if reader.version != version:
                 st.rerun()
-        rows = labels.count(reader.row_count, "row")
+        rows = counted(reader.row_count, "row")
         show(tag("div.footer.quiet.small", f"trtscope · {rows} in {reader.store} · times are in UTC", trouble))
 
     st.session_state["_just_refreshed"] = True

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from collector.findings.wording import counted
 from collector.store.schema import IoTensor, Row
 from dashboard.charts import labels
 from dashboard.charts.labels import duration, number, quantity, size
@@ -67,7 +68,7 @@ def _tiles(row: Row) -> list[Html]:
             else:
                 tiles.append(parts.tile(name or metric.label, duration(reading.value), interval))
     if row.timing_count:
-        processes = f"in {row.process_count} process{'es' * (row.process_count > 1)}" if row.process_count else None
+        processes = f"in {counted(row.process_count, 'process', 'processes')}" if row.process_count else None
         tiles.append(parts.tile("Requests timed", f"{row.timing_count:,}", processes))
     return tiles
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from collector.store.schema import Row
 from dashboard.analysis.alerts import Alert, Alerts
-from dashboard.analysis.wording import alert_text, coverage, series_label
+from dashboard.analysis.wording import alert_counts, alert_text, coverage, series_label
 from dashboard.charts import labels
 from dashboard.charts.panels import grouped
 from dashboard.widgets import controls, parts
@@ -20,8 +20,7 @@ def show_alerts(alerts: Alerts, metric: str) -> None:
         parts.section("No alerts", f"Nothing got slower, broke or went silent. {coverage(alerts)}")
         return
     shown, pager = controls.paged(alerts.each(), ALERTS_A_PAGE, "Alerts", "alerts")
-    counts = f"{len(alerts.regressions):,} slower, {len(alerts.broken):,} broken, {len(alerts.stale):,} silent."
-    parts.section("Alerts", f"{counts} {coverage(alerts)}", pager)
+    parts.section("Alerts", alert_counts(alerts), pager)
     columns: list[Column[tuple[str, Alert]]] = [
         Column("Alert", lambda each: parts.badge(each[0], "warning" if each[0] == "silent" else "problem")),
         text(

@@ -1,6 +1,8 @@
 import dataclasses
 import shutil
 import socket
+import subprocess
+import sys
 
 import duckdb
 import pytest
@@ -8,9 +10,10 @@ import pytest
 from collector.store.store import open_store
 from collector.store.views import series_id
 from dashboard.errors import UsageError
-from dashboard.queries import Reader, database
-from dashboard.queries.examples import EXAMPLES
-from dashboard.queries.sandbox import LIMITS, run_sandboxed
+from dashboard.queries import Reader
+from dashboard.sql import database
+from dashboard.sql.examples import EXAMPLES
+from dashboard.sql.sandbox import LIMITS, run_sandboxed, start_spare
 from tests.cli import ROOT
 from tests.rows import make_row
 
@@ -78,3 +81,13 @@ def test_a_query_on_the_page_ends_at_its_limits(reference):
         run_sandboxed(
             reference, "SELECT len(list(range)) FROM range(2000000000)", dataclasses.replace(LIMITS, seconds=120)
         )
+
+
+def test_a_process_that_was_started_ahead_answers_once_and_ends_with_its_server(reference):
+    start_spare()
+    assert run_sandboxed(reference, "CREATE TABLE mine AS SELECT 7 AS n; FROM mine").table.to_pylist() == [{"n": 7}]
+    with pytest.raises(UsageError, match="mine does not exist"):
+        run_sandboxed(reference, "FROM mine")
+    # The spare holds the server's stderr, so this returns only when it too has ended.
+    server = "import os; from dashboard.sql.sandbox import start_spare; start_spare(); os._exit(0)"
+    assert subprocess.run([sys.executable, "-c", server], capture_output=True, timeout=120).stderr == b""

@@ -12,7 +12,7 @@ import duckdb
 import pyarrow as pa
 
 from dashboard.errors import UsageError
-from dashboard.queries import database, export
+from dashboard.sql import database, export
 
 REFUSED = 3  # The exit status that goes with a message.
 
@@ -36,7 +36,10 @@ def out_of_memory(limits: Limits, subject: str = "The query") -> str:
 
 
 def main() -> None:
-    snapshot, text, limits = pickle.load(sys.stdin.buffer)
+    request = sys.stdin.buffer.read()
+    if not request:  # The server ended before it needed this process.
+        return
+    snapshot, text, limits = pickle.loads(request)
     # DuckDB can be made to log to stdout.
     reply = os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

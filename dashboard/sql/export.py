@@ -1,4 +1,4 @@
-"""A query's result as CSV, JSON, Parquet or a frame to show. Each takes a table that `portable` has made."""
+"""A query's result as CSV, JSON, Parquet or a table to show. Each takes a table that `portable` has made."""
 
 import csv
 import io
@@ -9,12 +9,10 @@ from decimal import Decimal
 from typing import Any
 
 import msgspec
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dashboard.errors import UsageError
-from dashboard.queries.frames import NULLABLE_TYPES
 
 # A spreadsheet runs a cell that starts with one of these as a formula.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
@@ -67,10 +65,10 @@ def to_parquet(table: pa.Table) -> bytes:
     return sink.getvalue()
 
 
-def to_display(table: pa.Table) -> pd.DataFrame:
+def flattened(table: pa.Table) -> pa.Table:
     """Lists, maps and structs become JSON text."""
     columns = [_as_text(column) if pa.types.is_nested(column.type) else column for column in table.columns]
-    return pa.table(columns, table.column_names).to_pandas(types_mapper=NULLABLE_TYPES.get, ignore_metadata=True)
+    return pa.table(columns, table.column_names)
 
 
 def _csv_cell(value: object) -> str:

@@ -4,8 +4,10 @@ DuckDB's lists of allowed paths permit writes, and its memory limit is only a ta
 its own under the operating system's limits, with a locked database that has been handed the data and nothing else.
 """
 
+import contextlib
 import os
 import pickle
+import queue
 import subprocess
 import sys
 import threading
@@ -17,12 +19,14 @@ import pyarrow as pa
 
 from dashboard.errors import UsageError
 from dashboard.queries.reader import Reader
-from dashboard.queries.sandboxed import REFUSED, Limits, out_of_memory
+from dashboard.sql.sandboxed import REFUSED, Limits, out_of_memory
 
 LIMITS = Limits(seconds=20, memory_bytes=2_000_000_000, rows=10_000, result_bytes=50_000_000)
 
 # Each may take all the memory that it is allowed.
 _running = threading.BoundedSemaphore(2)
+
+_spares: queue.SimpleQueue[subprocess.Popen[bytes]] = queue.SimpleQueue()
 
 _CHILD_ENVIRONMENT = {
     "PYTHONPATH": str(Path(__file__).resolve().parents[2]),
@@ -53,21 +57,41 @@ def run_sandboxed(reader: Reader, text: str, limits: Limits = LIMITS) -> Answer:
         _running.release()
 
 
+def start_spare() -> None:
+    """Start the next query's process now: its imports take longer than most queries. It ends with this process."""
+    if _spares.empty():
+        _spares.put(_start())
+
+
+def _start() -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [sys.executable, "-P", "-B", "-c", "from dashboard.sql.sandboxed import main; main()"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env=os.environ | _CHILD_ENVIRONMENT,
+        start_new_session=True,  # Ctrl-C is for the server.
+    )
+
+
+def _unused_process() -> subprocess.Popen[bytes]:
+    with contextlib.suppress(queue.Empty):
+        if (spare := _spares.get_nowait()).poll() is None:
+            return spare
+    return _start()
+
+
 def _ask(request: bytes, limits: Limits, started: float) -> pa.Table:
-    try:
-        child = subprocess.run(
-            [sys.executable, "-P", "-B", "-c", "from dashboard.queries.sandboxed import main; main()"],
-            input=request,
-            stdout=subprocess.PIPE,
-            env=os.environ | _CHILD_ENVIRONMENT,
-            timeout=started + limits.seconds - time.monotonic(),
-        )
-    except subprocess.TimeoutExpired:
-        raise UsageError(
-            f"The query was stopped after {limits.seconds:g} s. Narrow it, or run it with `trt-dashboard sql`."
-        ) from None
+    with _unused_process() as child:
+        try:
+            reply, _ = child.communicate(request, started + limits.seconds - time.monotonic())
+        except subprocess.TimeoutExpired:
+            raise UsageError(
+                f"The query was stopped after {limits.seconds:g} s. Narrow it, or run it with `trt-dashboard sql`."
+            ) from None
+        finally:
+            child.kill()
     if child.returncode == REFUSED:
-        raise UsageError(child.stdout.decode(errors="replace"))
+        raise UsageError(reply.decode(errors="replace"))
     if child.returncode:
         raise UsageError(f"The query crashed. {out_of_memory(limits, 'It probably')}")
-    return pa.ipc.open_stream(child.stdout).read_all()
+    return pa.ipc.open_stream(reply).read_all()

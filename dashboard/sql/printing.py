@@ -7,8 +7,8 @@ import msgspec
 import pyarrow as pa
 from rich.cells import cell_len
 
-from dashboard.queries.export import cell_text, csv_lines, plain_rows
-from dashboard.terminal import printable
+from dashboard.sql.export import cell_text, csv_lines, plain_rows
+from dashboard.terminal import spelled_out
 
 # A table is lined up in memory, and is for reading.
 MAX_TABLE_ROWS = 10_000
@@ -40,7 +40,7 @@ def as_table(parts: Iterable[pa.Table], width: int | None) -> Iterator[bytes]:
     names: list[str] = []
     rows: list[tuple[Any, ...]] = []
     for part in parts:
-        names = [printable(name) for name in part.column_names]
+        names = [spelled_out(name) for name in part.column_names]
         rows += plain_rows(part)
         if len(rows) > MAX_TABLE_ROWS:
             break
@@ -63,7 +63,7 @@ def as_table(parts: Iterable[pa.Table], width: int | None) -> Iterator[bytes]:
 def _cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.{_SIGNIFICANT_DIGITS}g}"
-    return "NULL" if value is None else printable(cell_text(value))
+    return "NULL" if value is None else spelled_out(cell_text(value))
 
 
 def _line(cells: list[str], widths: list[int], numeric: list[bool]) -> str:

@@ -1,0 +1,1 @@
+"""Users' own SQL: the views, the sandbox and the result's formats."""
