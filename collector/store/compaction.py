@@ -117,7 +117,7 @@ class _FolderMerge:
         """A file is merged whole or not at all, so each is read to its end before any of its rows is given out."""
         for file in self._plan.to_merge:
             with setting_aside(file, self._done.left_alone):
-                with self._store.filesystem.open_input_file(file.path) as source:
+                with self._store.open_file(file) as source:
                     reader = parquet.open_reader(pa.BufferReader(source.read_buffer()))
                 if reader.metadata.num_rows <= _READ_ROWS:
                     yield file, list(_tables(reader))

@@ -148,8 +148,19 @@ class Store:
         self.disk.publish(posixpath.join(folder, TOKEN_NAME), uuid.uuid4().hex.encode())
 
     @contextlib.contextmanager
-    def open_parquet(self, file: StoredFile) -> Iterator[pq.ParquetFile]:
+    def open_file(self, file: StoredFile) -> Iterator[pa.NativeFile]:
+        """Raises FileNotFoundError also if the file goes while it is open, which on S3 and NFS looks like damage."""
         with self.filesystem.open_input_file(file.path) as source:
+            try:
+                yield source
+            except parquet.READ_ERRORS as error:
+                if self.filesystem.get_file_info(file.path).type == fs.FileType.NotFound:
+                    raise FileNotFoundError(file.path) from error
+                raise
+
+    @contextlib.contextmanager
+    def open_parquet(self, file: StoredFile) -> Iterator[pq.ParquetFile]:
+        with self.open_file(file) as source:
             yield parquet.open_reader(source)
 
     @contextlib.contextmanager

@@ -122,7 +122,7 @@ def as_numbers(column: pa.ChunkedArray) -> NDArray[np.float64]:
 @contextlib.contextmanager
 def _reading(store: Store, file: StoredFile) -> Iterator[tuple[pa.NativeFile, pq.ParquetFile]]:
     try:
-        with store.filesystem.open_input_file(file.path) as source:
+        with store.open_file(file) as source:
             yield source, parquet.open_reader(source)
     except FileNotFoundError:
         raise

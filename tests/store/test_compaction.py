@@ -15,6 +15,7 @@ from collector.store.disks import LocalDisk, temporary_name
 from collector.store.errors import StoreError
 from collector.store.store import TOKEN_NAME, Store, open_store
 from collector.store.tables import to_table
+from dashboard.queries import Reader
 from tests.rows import make_row
 
 
@@ -213,3 +214,36 @@ def test_nothing_is_written_where_nothing_may_be_deleted(tmp_path, monkeypatch):
     with pytest.raises(StoreError, match=r"Cannot compact .*Permission denied"):
         compact_store(store)
     assert stored_ids(store) == ids(rows)
+
+
+class Overtaken:
+    """A file system on which another compaction runs between the opening of the last file and its reading."""
+
+    def __init__(self, location):
+        self._other = open_store(location)
+        self._last_path = self._other.files()[-1].path
+
+    def __getattr__(self, name):
+        return getattr(self._other.filesystem, name)
+
+    def open_input_file(self, path):
+        source = self._other.filesystem.open_input_file(path)
+        if path == self._last_path:
+            compact_store(self._other)
+        return source
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda store: ids(store.rows()),
+        lambda store: [] if (reader := Reader(store)).skipped else sorted(reader.history()["id"]),
+        lambda store: [] if compact_store(store).left_alone else ids(store.rows()),
+    ],
+    ids=["collector", "dashboard", "compaction"],
+)
+def test_a_file_that_is_merged_away_while_open_is_not_taken_for_damaged(s3_url, read):
+    store = open_store(s3_url)
+    rows = fill(store, 2)
+    store.disk.filesystem = Overtaken(s3_url)
+    assert read(store) == ids(rows)
