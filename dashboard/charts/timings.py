@@ -1,6 +1,5 @@
-"""One row's raw timings, and the parts of its request."""
+"""One row's raw timings."""
 
-from collections.abc import Sequence
 from itertools import accumulate
 
 import numpy as np
@@ -80,40 +79,3 @@ def trace_chart(row: Row, kind: str, name: str) -> go.Figure:
     traces = [points, *([style.key("a new process", dash="dash")] if starts else [])]
     x = {"title": {"text": "Request number"}, "tickformat": ",d"}
     return style.figure(traces, x, {"title": {"text": f"{name} (ms)"}}, 290, shapes=borders)
-
-
-def request_parts(row: Row) -> list[tuple[str, float]]:
-    parts = (
-        ("Copy in", row.h2d_p50_ms),
-        ("Enqueue", row.enqueue_p50_ms),
-        ("Compute", row.compute_p50_ms),
-        ("Copy out", row.d2h_p50_ms),
-    )
-    return [(name, time_ms) for name, time_ms in parts if time_ms is not None]
-
-
-def clock_readings(row: Row) -> list[tuple[str, float]]:
-    clocks = (
-        ("Wall clock" if row.latency_method != "event_sum" else "Sum of events", row.latency_p50_ms),
-        ("GPU clock", row.compute_p50_ms if row.backend != "cpu" else None),
-        ("CPU time (mean)", row.cpu_time_ms),
-        ("Wall clock without waiting", row.enqueue_p50_ms),
-    )
-    return [(name, time_ms) for name, time_ms in clocks if time_ms is not None]
-
-
-def times_chart(times: Sequence[tuple[str, float]], colour: str) -> go.Figure:
-    """Bars side by side, never stacked: enqueueing overlaps the GPU's work, and medians do not add up."""
-    names, values = [name for name, _ in times], [time_ms for _, time_ms in times]
-    bars = {
-        "type": "bar",
-        "orientation": "h",
-        "x": values,
-        "y": list(range(len(times))),
-        "width": 0.6,
-        "marker": {"color": colour},
-        "hoverinfo": "skip",
-    }
-    traces = [bars, style.end_labels(values, [labels.duration(time_ms) for time_ms in values])]
-    x = style.value_axis("Time for one request (ms)", values, room=0.25)
-    return style.figure(traces, x, style.name_axis(names), 65 + style.lines_height(names))

@@ -3,12 +3,12 @@
 import streamlit as st
 
 from collector.store.schema import Row
-from dashboard.charts import labels, layers, startup, timings
-from dashboard.charts.style import precision_colour
+from dashboard.charts import breakdowns, labels, startup, timings
 from dashboard.widgets import controls, frame, parts, plots, row_facts
+from dashboard.widgets.bars import bars_card
 from dashboard.widgets.findings import show_findings
 from dashboard.widgets.links import link, link_here
-from dashboard.widgets.markup import show
+from dashboard.widgets.markup import show, tag
 from dashboard.widgets.scope import Scope
 from dashboard.widgets.tables import Column, figures, table, text
 
@@ -30,12 +30,12 @@ def render(scope: Scope) -> None:
     show_findings(scope.findings_around(row), each=2)
     _show_startup(row)
     _show_timings(row)
-    _show_layers(row)
+    _show_breakdowns(row)
     row_facts.show_tensors(row)
     row_facts.show_facts(row)
     if row.command:
         parts.section("The command that reproduces it")
-        st.code(row.command, language=None, wrap_lines=True)
+        show(parts.command(row.command))
 
 
 def _show_list(scope: Scope) -> None:
@@ -75,23 +75,23 @@ def _show_timings(row: Row) -> None:
         with plots.grid(2):
             plots.plot(timings.distribution_chart(row, kind, names[kind]), "spread", "Distribution", *others)
             plots.plot(timings.trace_chart(row, kind, names[kind]), "trace", "Request by request")
-    panels = [
-        ("Parts of a request", "Medians. Enqueueing overlaps compute.", timings.request_parts(row)),
-        ("What each clock reads", "Only a wait for the GPU gives the latency.", timings.clock_readings(row)),
+
+
+def _show_breakdowns(row: Row) -> None:
+    of_request = [
+        ("Parts of a request", "Medians. Enqueueing overlaps compute.", breakdowns.request_parts(row)),
+        ("What each clock reads", "Only a wait for the GPU gives the latency.", breakdowns.clock_readings(row)),
     ]
-    if panels := [panel for panel in panels if len(panel[2]) > 1]:
-        with plots.grid(len(panels)):
-            for place, (title, remark, times) in enumerate(panels):
-                figure = timings.times_chart(times, precision_colour(row.precision))
-                plots.plot(figure, f"times_{place}", title, remark if row.backend != "cpu" else None)
-
-
-def _show_layers(row: Row) -> None:
-    if not row.layers:
-        return
-    profiled = sum(layer.time_ms is not None for layer in row.layers)
-    with plots.grid(2 if profiled else 1):
-        if profiled:
-            remark = f"{min(profiled, layers.MAX_LINES)} of {len(row.layers):,}, from a slower, profiled run."
-            plots.plot(layers.slowest_layers_chart(row.layers), "layers", "Slowest layers", remark)
-        plots.plot(layers.layer_kinds_chart(row.layers), "kinds", "Layers by kind and type")
+    layers = row.layers or ()
+    slowest = breakdowns.slowest_layers(layers)
+    of_layers = [
+        ("Slowest layers", f"{len(slowest)} of {len(layers):,}, from a slower, profiled run.", slowest),
+        ("Layers by kind and type", None, breakdowns.layer_kinds(layers)),
+    ]
+    on_gpu = row.backend != "cpu"
+    for cards in (
+        [bars_card(title, remark if on_gpu else None, bars) for title, remark, bars in of_request if len(bars) > 1],
+        [bars_card(title, remark, bars, legend=True) for title, remark, bars in of_layers if bars],
+    ):
+        if cards:
+            show(tag("div.cards.halves", cards))

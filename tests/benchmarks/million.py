@@ -19,10 +19,10 @@ from tests.cli import dashboard
 
 
 def timer(server):
-    """Gives an action's wall time in the browser, and the CPU time of the server and its queries."""
+    """Gives an action's wall time in the browser, and the server's CPU time."""
 
     def cpu_s():
-        return sum(map(int, Path(f"/proc/{server.pid}/stat").read_text().split()[13:17])) / os.sysconf("SC_CLK_TCK")
+        return sum(map(int, Path(f"/proc/{server.pid}/stat").read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")
 
     def timed(action, *arguments):
         start, cpu_start = time.perf_counter(), cpu_s()

@@ -1,19 +1,25 @@
 import pytest
 from playwright.sync_api import expect
 
+from collector.store.schema import Layer
 from collector.store.store import open_store
 from tests.browser.driver import PAGES, serve
 from tests.cli import dashboard
 from tests.rows import make_row, nightly
 
 NASTY = """**b** [l](http://127.0.0.1:9/l) ![i](http://127.0.0.1:9/i) <img src=/x><a href="/x">'q"</a></script> $x$"""
+LAYERS = [
+    Layer(name="small", kind="Convolution", precision="fp32", time_ms=1.0),
+    Layer(name=NASTY, kind="Convolution", precision="fp16", time_ms=3.0),
+    Layer(name="never timed", kind="Constant"),
+]
 ROWS = [
     *nightly([1] * 8, ago=4, model=NASTY),
     *nightly([1.3] * 4, model=NASTY, tags={NASTY: NASTY}),
     make_row(model=NASTY, phase="cold", latency_p50_ms=40.0, time_to_first_result_ms=900.0, first_inference_ms=40.0),
     make_row(model=NASTY, device=NASTY, batch_size=1),
     make_row(model=NASTY, precision="int8", status="failed", error=NASTY, latency_p50_ms=None),
-    make_row(model="plain", precision="fp32", latency_p50_ms=7.0),
+    make_row(model="plain", precision="fp32", latency_p50_ms=7.0, layers=LAYERS),
     make_row(model="plain", precision="fp32", latency_p50_ms=9.0, batch_size=8),
 ]
 
@@ -80,6 +86,19 @@ def test_a_click_on_a_point_or_a_line_opens_its_measurement(visit, url):
     tab.main.locator("tr.ts-opens td.ts-number").first.click()
     tab.settle("Measurement")
     assert tab.query == {"id": [ROWS[-2].id], "model": ["plain"]}
+
+
+def test_a_measurement_shows_its_timed_layers_to_scale(visit, url):
+    tab = visit(url)
+    tab.open("Measurement", id=ROWS[-2].id)
+    assert_only_text(tab.page)
+    slowest, kinds = (
+        tab.main.locator(".ts-card", has_text=title).locator(".ts-bars") for title in ("Slowest layers", "by kind")
+    )
+    assert slowest.inner_text().splitlines() == [NASTY, "3.00 ms · 75.0%", "small", "1.00 ms · 25.0%"]
+    assert kinds.inner_text().splitlines() == ["Convolution", "4.00 ms · 100.0%"]
+    long, short = (piece.bounding_box()["width"] for piece in slowest.locator("span").all())
+    assert long / short == pytest.approx(3, rel=0.01)
 
 
 def test_an_alert_leads_to_its_step(visit, url):
