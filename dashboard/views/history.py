@@ -60,11 +60,11 @@ def render(scope: Scope) -> None:
     figure = history_chart(points, usable, steps, column_title(metric), precision_colour(row.precision))
     plots.plot(figure, "history", series_label(row), remark, below=more and parts.quiet(more))
     if steps:
-        _show_steps(scope, usable, steps)
+        _show_steps(scope, usable, steps, metric)
     show_alerts(alerts, metric)
 
 
-def _show_steps(scope: Scope, usable: pd.DataFrame, steps: Sequence[Step]) -> None:
+def _show_steps(scope: Scope, usable: pd.DataFrame, steps: Sequence[Step], metric: str) -> None:
     ids = {place: usable["id"].iloc[place] for step in steps for place in (step.position - 1, step.position)}
     rows = {row.id: row for row in scope.reader.light_rows(ids.values())}
 
@@ -81,5 +81,5 @@ def _show_steps(scope: Scope, usable: pd.DataFrame, steps: Sequence[Step]) -> No
             lambda step: listed(what_changed(at(step.position - 1), at(step.position))) or "Nothing that is recorded",
         ),
     ]
-    parts.section("Steps")
+    parts.section("Steps", column_title(metric))
     show(table(columns, steps[::-1], opens=lambda step: ids[step.position]))
