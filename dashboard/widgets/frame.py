@@ -3,6 +3,7 @@
 import functools
 import shlex
 from importlib.resources import files
+from pathlib import Path
 
 import streamlit as st
 
@@ -23,7 +24,17 @@ MAX_NAMED_FILES = 20
 
 def load_styles() -> None:
     st.html(f"<style>{_asset('page.css')}</style>")
-    st.html(f'<div class="ts-script"></div><script>{_asset("links.js")}</script>', unsafe_allow_javascript=True)
+    _run_script(_asset("links.js"))
+
+
+def load_plotly_when_idle() -> None:
+    """A browser takes about a second to load Plotly. It can do so while its user reads a page with no chart."""
+    for module in Path(st.__file__).parent.glob("static/static/js/PlotlyChart.*.js"):
+        _run_script(f'(window.requestIdleCallback ?? setTimeout)(() => import("./static/js/{module.name}"))')
+
+
+def _run_script(script: str) -> None:
+    st.html(f'<div class="ts-script"></div><script>{script}</script>', unsafe_allow_javascript=True)
 
 
 @functools.cache

@@ -17,6 +17,8 @@ from tests.benchmarks.team_store import SLOWED_CASES, team_store
 from tests.browser.driver import PAGES, Dashboard, chromium, serve
 from tests.cli import dashboard
 
+VIEWPORT = {"width": 1440, "height": 900}
+
 
 def timer(server):
     """Gives an action's wall time in the browser, and the server's CPU time."""
@@ -50,7 +52,7 @@ def change_filter(timed, tab, title, key, option):
 
 def measure(browser, store):
     start = time.perf_counter()
-    with serve(store) as (url, server), browser.new_context(viewport={"width": 1440, "height": 900}) as context:
+    with serve(store) as (url, server), browser.new_context(viewport=VIEWPORT) as context:
         seconds = {"starting the server": f"{time.perf_counter() - start:.2f} s"}
         timed = timer(server)
         tab = Dashboard(context.new_page(), url)
@@ -64,6 +66,11 @@ def measure(browser, store):
         seconds["one measurement"] = timed(
             lambda: (tab.main.locator("tr.ts-opens a").first.click(), tab.settle("Measurement"))
         )
+        with browser.new_context(viewport=VIEWPORT) as another:
+            tab = Dashboard(another.new_page(), url)
+            tab.open("Overview")
+            tab.page.wait_for_timeout(3000)
+            seconds["Latency, first, after 3 s"] = timed(tab.go, "Latency")
         peak_kb = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())[1])
     start = time.perf_counter()
     found = json.loads(dashboard("check", "--json", "--results", store, code=None).stdout)["regressions"]

@@ -137,3 +137,13 @@ def test_the_html_report_needs_nothing_else(context, store, tmp_path):
         expect(page.locator(".js-plotly-plot")).to_have_count(3)
         assert_only_text(page)
         assert NASTY in page.inner_text("body") and len(asked) == 1
+
+
+def test_plotly_is_loaded_once_and_before_the_first_chart(visit, url):
+    tab = visit(url)
+    with tab.page.expect_request_finished(lambda request: "PlotlyChart" in request.url) as plotly:
+        tab.open("Overview")
+    assert plotly.value.response().ok
+    assert tab.page.get_by_test_id("stPlotlyChart").count() == 0
+    tab.go("Latency")
+    assert tab.requests.count(plotly.value.url) == 1
