@@ -29,8 +29,13 @@ def load_styles() -> None:
 
 def load_plotly_when_idle() -> None:
     """A browser takes about a second to load Plotly. It can do so while its user reads a page with no chart."""
-    for module in Path(st.__file__).parent.glob("static/static/js/PlotlyChart.*.js"):
-        _run_script(f'(window.requestIdleCallback ?? setTimeout)(() => import("./static/js/{module.name}"))')
+    for name in _plotly_scripts():
+        _run_script(f'(window.requestIdleCallback ?? setTimeout)(() => import("./static/js/{name}"))')
+
+
+@functools.cache
+def _plotly_scripts() -> list[str]:
+    return [path.name for path in Path(st.__file__).parent.glob("static/static/js/PlotlyChart.*.js")]
 
 
 def _run_script(script: str) -> None:
