@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import zlib
 from collections.abc import Callable, Iterator
@@ -17,6 +18,7 @@ from collector.errors import UsageError
 DEFAULT_LIMIT_GIB = 20.0
 _MANIFEST = "manifest.json"
 _CHUNK_BYTES = 1 << 22
+_KEY = re.compile(r"[a-z]+-[0-9a-f]{24}")  # TRTSCOPE_CACHE may name a folder that holds other things too.
 
 
 def cache_key(kind: str, *parts: object) -> str:
@@ -84,7 +86,8 @@ class Cache:
     def trim(self) -> None:
         """Delete the entries used longest ago until the rest fit the limit."""
         try:
-            entries = sorted((f.stat().st_mtime, _size(f), f) for f in self.root.glob("*-*") if f.is_dir())
+            folders = [path for path in self.root.iterdir() if _KEY.fullmatch(path.name)]
+            entries = sorted((folder.stat().st_mtime, _size(folder), folder) for folder in folders)
         except FileNotFoundError:  # Another collector is trimming.
             return
         excess = sum(size for _, size, _ in entries) - self.limit_bytes

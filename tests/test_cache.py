@@ -1,6 +1,8 @@
 import os
 
-from collector.cache import Cache
+from collector.cache import Cache, cache_key
+
+KEYS = [cache_key("model", number) for number in range(3)]
 
 
 def filler(made):
@@ -9,17 +11,26 @@ def filler(made):
 
 def test_an_entry_is_made_once_and_again_when_damaged(tmp_path):
     cache, made = Cache(tmp_path, 10**6), []
-    folder = cache.get("a-1", filler(made))
-    cache.get("a-1", filler(made))
+    folder = cache.get(KEYS[0], filler(made))
+    cache.get(KEYS[0], filler(made))
     assert len(made) == 1
     (folder / "data").write_bytes(b"y" * 1000)
-    assert (cache.get("a-1", filler(made)) / "data").read_bytes() == b"x" * 1000
+    assert (cache.get(KEYS[0], filler(made)) / "data").read_bytes() == b"x" * 1000
 
 
 def test_what_was_used_longest_ago_goes_first(tmp_path):
     cache = Cache(tmp_path, 2500)
-    for number in range(3):
-        os.utime(cache.get(f"a-{number}", filler([])), (number, number))
-    cache.find("a-0")
+    for number, key in enumerate(KEYS):
+        os.utime(cache.get(key, filler([])), (number, number))
+    cache.find(KEYS[0])
     cache.trim()
-    assert [cache.find(f"a-{number}") is not None for number in range(3)] == [True, False, True]
+    assert [cache.find(key) is not None for key in KEYS] == [True, False, True]
+
+
+def test_only_our_own_entries_are_ever_deleted(tmp_path):
+    cache, theirs = Cache(tmp_path, 0), tmp_path / "my-models" / "model.onnx"
+    theirs.parent.mkdir()
+    theirs.write_bytes(b"x" * 1000)
+    cache.get(KEYS[0], filler([]))
+    cache.trim()
+    assert (cache.find(KEYS[0]), theirs.exists()) == (None, True)
