@@ -84,16 +84,16 @@ def _table(rows: Sequence[Row], cold: dict[str, Row]) -> Table:
             "-" if value is None else figure(value)
             for value in (row.latency_p50_ms, row.latency_p99_ms, row.compute_p50_ms, row.items_per_s, start_ms)
         ]
-        error = (
-            "unchecked"
-            if row.output_check == "unchecked"
-            else "-"
-            if row.output_error is None
-            else f"{row.output_error:.2g}"
-        )
         label = Text(printable(setting_label(row)) + ("*" if row.timing_only else ""))
-        table.add_row(label, figures[0], _margin(row), *figures[1:], error, Text(row.status, _STYLES[row.status]))
+        status = Text(row.status, _STYLES[row.status])
+        table.add_row(label, figures[0], _margin(row), *figures[1:], _output_error(row), status)
     return table
+
+
+def _output_error(row: Row) -> str:
+    if row.output_check == "unchecked":
+        return "unchecked"
+    return "-" if row.output_error is None else f"{row.output_error:.2g}"
 
 
 def _margin(row: Row) -> str:
