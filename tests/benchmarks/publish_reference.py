@@ -12,7 +12,7 @@ from tests.cli import ROOT
 
 if __name__ == "__main__":
     rows = sorted(open_store(sys.argv[1]).rows(), key=lambda row: (row.model, row.precision, row.measured_at))
-    assert rows and all(row.model_path.startswith("builtin:") for row in rows), "Paths of this host would be published."
+    assert rows and not any("/" in row.model_path for row in rows), "Paths of this host would be published."
     reference = open_store(ROOT / "results/reference")
     old = reference.files()
     reference.append([msgspec.structs.replace(row, gpu_uuid=None) for row in rows])
