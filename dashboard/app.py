@@ -44,7 +44,9 @@ def draw(view: View) -> None:
     version = reader.version
     filtered = view.path != "sql" and not (view.path == "measurement" and "id" in st.query_params)
     filters = filter_bar(reader, used=filtered and reader.row_count > 0)
-    with st.container(key=f"page_{view.module}"):
+    # A place for each page. In a shared one, the browser would draw the last page's charts again before it drops them.
+    places = {each: st.empty() for each in VIEWS}
+    with places[view].container(key=f"page_{view.module}"):
         if filtered:
             frame.show_hidden_filters()
         frame.show_skipped(reader)
