@@ -29,11 +29,7 @@ class Peers:
 
     def __init__(self, rows: Sequence[Row]) -> None:
         self.rows = [row for row in newest_of_each_series(rows) if row.status in ("ok", "invalid")]
-        self.warm = self.in_phase("warm")
         self._indexes: dict[tuple[str, ...], tuple[_Key, dict[tuple[object, ...], list[Row]]]] = {}
-
-    def in_phase(self, phase: str) -> list[Row]:
-        return [row for row in self.rows if row.phase == phase]
 
     def like(self, row: Row, *but_for: str) -> list[Row]:
         """The row itself is among them."""

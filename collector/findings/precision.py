@@ -98,6 +98,7 @@ def _in_words(gain: Ratio) -> str:
 
 def _explain(row: Row, baseline: Row, peers: Peers) -> _Explanation:
     name, larger = row.precision.upper(), {"--batch": str((row.batch_size or 1) * 8)}
+    native = {"--io-precision": "fp32,native"} if overheads.fewer_bytes_flags(row) else {}
     if row.backend == "cpu":
         return _Explanation(_NOT_RUN if ran_in_other_types(row) else _ON_THE_CPU)
     if ran_in_other_types(row):
@@ -109,12 +110,10 @@ def _explain(row: Row, baseline: Row, peers: Peers) -> _Explanation:
     if latency_ms and compute_ms and baseline.compute_p50_ms:
         inference = f"The inference alone: FP32 {ms(baseline.compute_p50_ms)}, {name} {ms(compute_ms)}."
         if overheads.copies_ms(row) >= max(OUTSIDE_SHARE * latency_ms, overheads.MIN_COPIES_MS):
-            native = {} if overheads.fewer_bytes_flags(row) is None else {"--io-precision": "fp32,native"}
             return _Explanation(_COPIES, (overheads.copies_line(row), inference), {**native})
         if compute_ms <= (1 - OUTSIDE_SHARE) * latency_ms:
             return _Explanation(_LITTLE_WORK, (inference,), {**larger})
     if (row.reformat_time_share or 0) >= REFORMAT_SHARE:
-        native = {} if overheads.fewer_bytes_flags(row) is None else {"--io-precision": "fp32,native"}
         return _Explanation(_REFORMATS, (), {**native})
     strict = peers.twin(baseline, tf32=False) if baseline.tf32 else None
     if strict and (cost := ratio_of(strict, baseline)):

@@ -31,7 +31,7 @@ _IDLE = Diagnosis(
 
 
 def cold_start(row: Row, peers: Peers) -> Observation | None:
-    warm = peers.twin(row, phase="warm", idle_gap_s=None) or peers.twin(row, phase="warm")
+    warm = _warm_twin(row, peers)
     first_ms, total_ms = row.first_inference_ms or row.latency_p50_ms, row.time_to_first_result_ms
     if warm is None or not warm.latency_p50_ms or not first_ms:
         return None
@@ -64,6 +64,10 @@ def cold_start(row: Row, peers: Peers) -> Observation | None:
     )
 
 
+def _warm_twin(row: Row, peers: Peers) -> Row | None:
+    return peers.twin(row, phase="warm", idle_gap_s=None) or peers.twin(row, phase="warm")
+
+
 def _after_build_line(built: Row | None) -> str | None:
     first_ms = built and (built.first_inference_ms or built.latency_p50_ms)
     if not built or not first_ms:
@@ -85,7 +89,7 @@ def _settling_line(row: Row, warm: Row) -> str | None:
 
 
 def idle_penalty(row: Row, peers: Peers) -> Observation | None:
-    warm = peers.twin(row, phase="warm", idle_gap_s=None) or peers.twin(row, phase="warm")
+    warm = _warm_twin(row, peers)
     cost = ratio_of(row, warm) if warm else None
     if warm is None or cost is None or cost.difference.verdict != "slower":
         return None

@@ -14,6 +14,8 @@ from collector.importers.run import Run
 from collector.importers.timings import contradiction
 from collector.store.schema import Row
 
+_MAX_NAME_PARTS = 8
+
 
 @dataclass
 class Imported:
@@ -144,9 +146,6 @@ def _model_names(paths: set[str]) -> dict[str, str]:
         depth = next((depth for depth in sorted(ends) if ends[depth][whole[-depth:]] == 1), len(whole))
         names[path] = "/".join(whole[-depth:])
     return names
-
-
-_MAX_NAME_PARTS = 8
 
 
 def _log_name(path: Path) -> str:

@@ -17,6 +17,7 @@ MIN_DIFFERENCE_PERCENT = 2.0
 SAME_WITHIN_PERCENT = 5.0
 # One process has no error bar. Only a difference far beyond the usual spread between processes is believed.
 MIN_DIFFERENCE_WITHOUT_ERROR_BAR_PERCENT = 20.0
+_WIDEST_MARGIN = 10.0  # A factor of 22,000 says "nothing is known" as well as any, and cannot overflow.
 
 
 class Estimate(msgspec.Struct, frozen=True):
@@ -94,6 +95,3 @@ def _relative_margin(first: Estimate, second: Estimate) -> float | None:
     else:
         freedom = max(int((one + other) ** 2 / (one**2 / first.freedom + other**2 / second.freedom)), 1)
     return min(t_95(freedom) * math.sqrt(one + other), _WIDEST_MARGIN)
-
-
-_WIDEST_MARGIN = 10.0  # A factor of 22,000 says "nothing is known" as well as any, and cannot overflow.

@@ -16,6 +16,7 @@ MAX_SUITE_BYTES = 1_000_000
 
 _MODEL_SECTIONS = ("models", "model")
 _PATH_KEYS = ("path", "model")
+_SETTING_STEMS = {key.removesuffix("s") for key in (*READERS, "batches")}
 _EXAMPLE = 'Start each model with a line [[models]], and then path = "model.onnx".'
 
 
@@ -40,9 +41,6 @@ def read_suite(path: Path) -> list[Entry]:
     if not models:
         raise UsageError(f"{path} lists no models. {_EXAMPLE}")
     return [_entry(model, defaults, path, number) for number, model in enumerate(models, 1)]
-
-
-_SETTING_STEMS = {key.removesuffix("s") for key in (*READERS, "batches")}
 
 
 def _parse(path: Path) -> dict[str, object]:

@@ -10,7 +10,7 @@ from collector.store.schema import Row
 
 # For a p99 from one process, which has no bound of its own. Between processes it moves by a few percent.
 ASSUMED_P99_MARGIN = 1.1
-_MATTERS = 1.05
+_MATTERS = 1.05  # A condition is named if it changes a figure by this factor.
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from collector.findings.wording import case_label, counted, figure
 from collector.store.schema import Row
-from dashboard.analysis.alerts import Alerts, Broken, Regression, Stale
+from dashboard.analysis.alerts import Alert, Alerts, Broken, Regression
 from dashboard.analysis.changes import Change
 from dashboard.analysis.compare import Comparison, Pair
 from dashboard.analysis.steps import POINTS_NEEDED
@@ -26,7 +26,7 @@ def changed(changes: Sequence[Change]) -> str:
     return f"Changed there: {listed(changes)}." if changes else "Nothing that is recorded changed there."
 
 
-def alert_text(alert: Regression | Broken | Stale, metric: str) -> str:
+def alert_text(alert: Alert, metric: str) -> str:
     if isinstance(alert, Regression):
         unit = " ms" if metric.endswith("_ms") else ""
         levels = f"{figure(alert.before)} to {figure(alert.after)}{unit}"

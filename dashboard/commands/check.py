@@ -9,7 +9,7 @@ from dashboard.commands.options import Json, Results, Where, amount, open_reader
 from dashboard.errors import UsageError
 
 if TYPE_CHECKING:
-    from dashboard.analysis.alerts import Alerts, Broken, Regression, Stale
+    from dashboard.analysis.alerts import Alert, Alerts
 
 
 def check(
@@ -56,7 +56,7 @@ def _as_json(alerts: "Alerts", metric: str) -> dict[str, Any]:
     from dashboard.analysis.wording import alert_text
     from dashboard.commands.output import identity
 
-    def described(alert: "Regression | Broken | Stale", *fields: str) -> dict[str, Any]:
+    def described(alert: "Alert", *fields: str) -> dict[str, Any]:
         own = {name: getattr(alert, name) for name in ("series_id", *fields)}
         return {**identity(alert.row, "error"), **own, "message": alert_text(alert, metric)}
 
