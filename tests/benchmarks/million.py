@@ -4,8 +4,8 @@ python -m tests.benchmarks.million [FOLDER]      FOLDER keeps the made-up stores
 """
 
 import json
-import os
 import re
+import statistics
 import sys
 import tempfile
 import time
@@ -17,24 +17,17 @@ from tests.benchmarks.team_store import SLOWED_CASES, team_store
 from tests.browser.driver import PAGES, Dashboard, chromium, serve
 from tests.cli import dashboard
 
+ROUNDS = 3
 VIEWPORT = {"width": 1440, "height": 900}
 
 
-def timer(server):
-    """Gives an action's wall time in the browser, and the server's CPU time."""
-
-    def cpu_s():
-        return sum(map(int, Path(f"/proc/{server.pid}/stat").read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")
-
-    def timed(action, *arguments):
-        start, cpu_start = time.perf_counter(), cpu_s()
-        action(*arguments)
-        return f"{time.perf_counter() - start:.2f} s ({cpu_s() - cpu_start:.2f})"
-
-    return timed
+def timed(action, *arguments):
+    start = time.perf_counter()
+    action(*arguments)
+    return time.perf_counter() - start
 
 
-def change_filter(timed, tab, title, key, option):
+def change_filter(tab, title, key, option):
     tab.page.locator(f".st-key-{key} input").click()
     choice = tab.page.get_by_role("option", name=option, exact=True)
     choice.hover()
@@ -53,36 +46,32 @@ def change_filter(timed, tab, title, key, option):
 def measure(browser, store):
     start = time.perf_counter()
     with serve(store) as (url, server), browser.new_context(viewport=VIEWPORT) as context:
-        seconds = {"starting the server": f"{time.perf_counter() - start:.2f} s"}
-        timed = timer(server)
+        seconds = {"starting the server": time.perf_counter() - start}
         tab = Dashboard(context.new_page(), url)
         seconds["the first page"] = timed(tab.open, "Overview")
         for visit in ("first visit", "again"):
             for title in [*list(PAGES)[1:], "Overview"]:
                 seconds[f"{title}, {visit}"] = timed(tab.go, title)
-        seconds["a filter on Overview"] = change_filter(timed, tab, "Overview", "device", "Test GPU B")
+        seconds["a filter on Overview"] = change_filter(tab, "Overview", "device", "Test GPU B")
         tab.go("Latency")
-        seconds["a filter on Latency"] = change_filter(timed, tab, "Latency", "model", "model-7")
+        seconds["a filter on Latency"] = change_filter(tab, "Latency", "model", "model-7")
         seconds["one measurement"] = timed(
             lambda: (tab.main.locator("tr.ts-opens a").first.click(), tab.settle("Measurement"))
         )
-        with browser.new_context(viewport=VIEWPORT) as another:
-            tab = Dashboard(another.new_page(), url)
-            tab.open("Overview")
-            tab.page.wait_for_timeout(3000)
-            seconds["Latency, first, after 3 s"] = timed(tab.go, "Latency")
         peak_kb = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())[1])
     start = time.perf_counter()
     found = json.loads(dashboard("check", "--json", "--results", store, code=None).stdout)["regressions"]
-    seconds["check"] = f"{time.perf_counter() - start:.2f} s"
+    seconds["check"] = time.perf_counter() - start
     print(f"{store.name}: check found {len(found)} slower series; {3 * len(SLOWED_CASES)} were planted in the year.")
-    return {**seconds, "the server's peak memory": f"{peak_kb * 1024 / 1e9:.2f} GB"}
+    return {**seconds, "the server's peak memory (GB)": peak_kb * 1024 / 1e9}
 
 
 if __name__ == "__main__":
     parent = Path(sys.argv[1] if sys.argv[1:] else tempfile.mkdtemp())
+    stores = [team_store(parent, rows) for rows in (10_000, 1_000_000)]
     with chromium() as browser:
-        small, large = [measure(browser, team_store(parent, rows)) for rows in (10_000, 1_000_000)]
-    print(f"{'In the browser (server CPU)':<32}{'10,000 rows':>16}{'1,000,000':>16}")
-    for name in small:
-        print(f"{name:<32}{small[name]:>16}{large[name]:>16}")
+        rounds = [[measure(browser, store) for store in stores] for _ in range(ROUNDS)]
+    print(f"{'Median seconds (worst)':<32}{'10,000 rows':>16}{'1,000,000':>16}")
+    for name in rounds[0][0]:
+        by_store = [[figures[name] for figures in of_store] for of_store in zip(*rounds, strict=True)]
+        print(f"{name:<32}", *(f"{statistics.median(each):.2f} ({max(each):.2f})".rjust(15) for each in by_store))
