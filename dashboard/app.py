@@ -58,7 +58,6 @@ def draw(view: View) -> None:
         else:
             frame.show_empty_store(reader)
     frame.show_footer(reader, version)
-    frame.load_plotly_when_idle()
 
 
 def main() -> None:

@@ -1,7 +1,6 @@
 """One page with the findings, charts and numbers, which needs no server and no network."""
 
 from collections.abc import Sequence
-from importlib.resources import files
 
 from plotly.offline import get_plotlyjs
 
@@ -12,7 +11,8 @@ from dashboard.charts import labels
 from dashboard.charts.latency import latency_chart
 from dashboard.charts.metrics import METRICS
 from dashboard.charts.panels import Panel, make_panels
-from dashboard.widgets import parts
+from dashboard.widgets import parts, plots
+from dashboard.widgets.assets import asset
 from dashboard.widgets.findings import finding_card
 from dashboard.widgets.latency_tables import numbers_table
 from dashboard.widgets.markup import Html, tag
@@ -44,18 +44,14 @@ def html_report(rows: Sequence[Row], findings: Sequence[Finding]) -> str:
         parts.heading("The numbers"),
         numbers_table(warm, linked=False),
         (parts.heading("Not timed"), untimed_table(untimed, linked=False)) if untimed else None,
-        # Each chart was drawn before the next had taken its share of the line.
-        Html("<script>dispatchEvent(new Event('resize'))</script>"),
+        Html(f"<script>{asset('charts.js')}</script>"),
     )
-    style = files("dashboard.widgets").joinpath("page.css").read_text(encoding="utf-8") + _STYLE
     head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>trtscope report</title>'
-    head += f"<style>{style}</style><script>{get_plotlyjs()}</script>"
+    head += f"<style>{asset('page.css')}{_STYLE}</style><script>{get_plotlyjs()}</script>"
     return f'<!doctype html><html lang="en" class="stApp">{head}{body}</html>'
 
 
 def _chart(panel: Panel) -> Html:
-    figure = latency_chart(panel, METRICS["latency"].fair_to(panel.rows)).update_layout(template="plotly_white")
-    drawn = figure.to_html(full_html=False, include_plotlyjs=False, config={"displayModeBar": False})
-    return parts.card(
-        parts.heading(panel.title, labels.describe(panel.rows[0], ["item_shapes"]), level="h3"), Html(drawn)
-    )
+    figure = latency_chart(panel, METRICS["latency"].fair_to(panel.rows))
+    title = parts.heading(panel.title, labels.describe(panel.rows[0], ["item_shapes"]), level="h3")
+    return parts.card(title, plots.chart(figure))

@@ -12,13 +12,18 @@ from urllib.parse import urlsplit
 import streamlit as st
 from starlette.datastructures import Headers
 from starlette.middleware import Middleware
-from starlette.responses import PlainTextResponse
+from starlette.responses import FileResponse, PlainTextResponse
+from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from dashboard.errors import UsageError
+from dashboard.widgets.assets import PLOTLY_SCRIPT
 from dashboard.widgets.theme import STREAMLIT_OPTIONS
 
 _DEFAULT_PORTS = range(8501, 8601)
+
+# Naming an encoding keeps the server from compressing 5 MB anew for each visitor.
+_PLOTLY_HEADERS = {"Cache-Control": "private, max-age=86400", "Content-Encoding": "identity"}
 
 # These outrank a user's own Streamlit settings.
 _SERVER_OPTIONS = {
@@ -91,7 +96,8 @@ def run(address: Address, allowed_hosts: Collection[str], on_ready: Callable[[],
 
     any_host = not address.is_loopback and not allowed_hosts
     guard = Middleware(HostGuard, allowed_hosts=allowed_hosts, any_host=any_host)
-    app = st.App(Path(__file__).with_name("app.py"), lifespan=lifespan, middleware=[guard])
+    plotly = Route("/plotly.js", lambda _: FileResponse(PLOTLY_SCRIPT, headers=_PLOTLY_HEADERS))
+    app = st.App(Path(__file__).with_name("app.py"), lifespan=lifespan, routes=[plotly], middleware=[guard])
     options = {
         "server.address": address.ip,
         "server.port": address.port,

@@ -34,6 +34,20 @@ OTHER_COLOURS = (ACCENT, "#44aa99", "#cc6677", "#ccbb66", "#aa4499", "#7d8a2e", 
 DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
 SYMBOLS = ("circle", "square", "triangle-up", "triangle-down", "star", "cross")  # A lone point shows no dash.
 
+# For a white page, which is what a saved image has. On the dashboard, page.css gives the theme's colours.
+_AXIS = {"gridcolor": "#e3e5ea", "zeroline": False, "title": {"standoff": 12, "font": {"size": 13}}}
+_TEMPLATE = {
+    "layout": {
+        "font": {"family": "'Source Sans', system-ui, sans-serif", "size": 12, "color": "#5d6473"},
+        "plot_bgcolor": "rgba(0,0,0,0)",
+        "legend": {"bgcolor": "rgba(0,0,0,0)"},
+        "hoverlabel": {"bgcolor": "#1f2430", "bordercolor": GREY, "font": {"color": "#ffffff"}},
+        "modebar": {"bgcolor": "rgba(0,0,0,0)", "color": GREY, "activecolor": ACCENT},
+        "xaxis": {**_AXIS, "showgrid": False},
+        "yaxis": {**_AXIS, "ticklabelstandoff": 4},
+    }
+}
+
 
 def precision_colour(precision: str | None) -> str:
     return _PRECISION_COLOURS.get("fp32" if precision == "tf32" else precision or "", GREY)
@@ -152,6 +166,7 @@ def figure(traces: Sequence[Spec], x: Spec, y: Spec, height: int = 330, **layout
     return go.Figure(
         [{"showlegend": False, "hoverinfo": "text", **trace} for trace in traces],
         {
+            "template": _TEMPLATE,
             "height": height,
             "margin": {"l": 4, "r": 12, "t": 8, "b": 4},
             "xaxis": {"automargin": True, **x},

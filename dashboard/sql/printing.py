@@ -13,7 +13,7 @@ from dashboard.terminal import spelled_out
 # A table is lined up in memory, and is for reading.
 MAX_TABLE_ROWS = 10_000
 
-_SIGNIFICANT_DIGITS = 10  # Enough for any timing, and hides the noise of binary fractions.
+SIGNIFICANT_DIGITS = 10  # Enough for any timing, and hides the noise of binary fractions.
 
 
 def as_csv(parts: Iterable[pa.Table]) -> Iterator[bytes]:
@@ -62,7 +62,7 @@ def as_table(parts: Iterable[pa.Table], width: int | None) -> Iterator[bytes]:
 
 def _cell(value: object) -> str:
     if isinstance(value, float):
-        return f"{value:.{_SIGNIFICANT_DIGITS}g}"
+        return f"{value:.{SIGNIFICANT_DIGITS}g}"
     return "NULL" if value is None else spelled_out(cell_text(value))
 
 

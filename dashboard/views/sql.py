@@ -1,5 +1,6 @@
 """SQL: any question, asked of the views in a sandbox."""
 
+import threading
 from functools import partial
 
 import streamlit as st
@@ -11,15 +12,19 @@ from dashboard.queries import Reader
 from dashboard.sql.catalog import Column as ViewColumn
 from dashboard.sql.catalog import views
 from dashboard.sql.examples import EXAMPLES
-from dashboard.sql.export import flattened, to_csv, to_parquet
+from dashboard.sql.export import to_csv, to_parquet
 from dashboard.sql.sandbox import Answer, run_sandboxed, start_spare
 from dashboard.widgets import controls, parts
 from dashboard.widgets.markup import Content, show, tag
+from dashboard.widgets.result_table import result_table
 from dashboard.widgets.scope import Scope
 from dashboard.widgets.tables import table, text
 
 # Proxies refuse addresses of more than about 8 KB, and encoding can triple a query.
 MAX_LINKED_CHARACTERS = 2000
+
+# Started at once, the next query's process would take the CPU that a browser on this host needs for this answer.
+SPARE_AFTER_S = 1.0
 
 
 def render(scope: Scope) -> None:
@@ -50,7 +55,8 @@ def _submit() -> None:
     query = st.session_state["editor"]
     st.session_state.pop("_answer", None)
     kept, dropped = ("query", "long") if len(query) <= MAX_LINKED_CHARACTERS else ("long", "query")
-    st.query_params.pop(dropped, None)
+    for key in (dropped, "page"):
+        st.query_params.pop(key, None)
     st.query_params[kept] = query if kept == "query" else "on"
     st.session_state["_long_query"] = query
 
@@ -79,7 +85,7 @@ def _show_answer(reader: Reader, query: str) -> None:
                 st.session_state["_answer"] = query, run_sandboxed(reader, query)
             except UsageError as error:
                 st.session_state["_answer"] = query, str(error)
-        start_spare()
+        threading.Timer(SPARE_AFTER_S, start_spare).start()
     answer: Answer | str = st.session_state["_answer"][1]
     if isinstance(answer, str):
         parts.notice(tag("b", "The query did not run."), tag("pre", answer), tone="problem")
@@ -96,4 +102,4 @@ def _show_answer(reader: Reader, query: str) -> None:
                 on_click="ignore",
                 icon=":material/download:",
             )
-    st.dataframe(flattened(answer.table), hide_index=True, placeholder="NULL")
+    show(result_table(answer.table))

@@ -1,9 +1,6 @@
 """What surrounds every page: its styles, notices about the store, and the footer that watches for new rows."""
 
-import functools
 import shlex
-from importlib.resources import files
-from pathlib import Path
 
 import streamlit as st
 
@@ -11,6 +8,7 @@ from collector.findings.wording import counted
 from collector.store.errors import StoreError
 from dashboard.queries import Reader
 from dashboard.widgets import parts
+from dashboard.widgets.assets import asset
 from dashboard.widgets.filter_bar import FILTER_KEYS, hidden_filters
 from dashboard.widgets.links import link_here
 from dashboard.widgets.markup import show, tag
@@ -23,28 +21,9 @@ MAX_NAMED_FILES = 20
 
 
 def load_styles() -> None:
-    st.html(f"<style>{_asset('page.css')}</style>")
-    _run_script(_asset("links.js"))
-
-
-def load_plotly_when_idle() -> None:
-    """A browser takes about a second to load Plotly. It can do so while its user reads a page with no chart."""
-    for name in _plotly_scripts():
-        _run_script(f'(window.requestIdleCallback ?? setTimeout)(() => import("./static/js/{name}"))')
-
-
-@functools.cache
-def _plotly_scripts() -> list[str]:
-    return [path.name for path in Path(st.__file__).parent.glob("static/static/js/PlotlyChart.*.js")]
-
-
-def _run_script(script: str) -> None:
-    st.html(f'<div class="ts-script"></div><script>{script}</script>', unsafe_allow_javascript=True)
-
-
-@functools.cache
-def _asset(name: str) -> str:
-    return files("dashboard.widgets").joinpath(name).read_text(encoding="utf-8")
+    st.html(f"<style>{asset('page.css')}</style>")
+    scripts = asset("links.js") + asset("charts.js")
+    st.html(f'<div class="ts-script"></div><script>{scripts}</script>', unsafe_allow_javascript=True)
 
 
 def show_hidden_filters() -> None:

@@ -11,11 +11,15 @@ from dashboard.widgets.markup import Content, Html, tag
 Query = str | int | Sequence[str] | None
 
 
-def link(text: Content, path: str, /, **query: Query) -> Html:
-    """A link to the page at this path. A parameter that is None is left out, even if it is a filter."""
+def address(path: str, /, **query: Query) -> str:
+    """The address of the page at this path. A parameter that is None is left out, even if it is a filter."""
     wanted = {key: st.query_params.get_all(key) for key in FILTER_KEYS} | query
     written = urlencode({key: value for key, value in wanted.items() if value is not None}, doseq=True)
-    return tag("a.link", text, href=f"./{path}?{written}".removesuffix("?"))
+    return f"./{path}?{written}".removesuffix("?")
+
+
+def link(text: Content, path: str, /, **query: Query) -> Html:
+    return tag("a.link", text, href=address(path, **query))
 
 
 def row_link(text: Content, row_id: str) -> Html:

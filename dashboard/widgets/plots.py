@@ -1,18 +1,13 @@
-"""Charts on a page."""
+"""Charts on a page. charts.js draws them."""
 
 from typing import Any
 
 import plotly.graph_objects as go
 import streamlit as st
 
-from dashboard.widgets.markup import Content, show
+from dashboard.widgets.links import address
+from dashboard.widgets.markup import Content, Html, show, tag
 from dashboard.widgets.parts import heading
-
-_CONFIG = {
-    "displaylogo": False,
-    "modeBarButtons": [["toImage", "resetScale2d"]],
-    "toImageButtonOptions": {"filename": "trtscope", "scale": 2},
-}
 
 
 def grid(count: int) -> Any:
@@ -22,18 +17,11 @@ def grid(count: int) -> Any:
 
 def plot(figure: go.Figure, key: str, title: str, *aside: Content, below: Content = None, opens: bool = True) -> None:
     """A chart in a titled frame. A click on a point that carries a row's id opens that measurement."""
-    with st.container(border=True, gap="xsmall", height="stretch"):
-        show(heading(title, *aside, level="h3"))
-        if opens and any(trace.customdata is not None for trace in figure.data):
-            event = st.plotly_chart(figure, key=key, config=_CONFIG, on_select="rerun", selection_mode="points")
-            for point in event["selection"]["points"]:
-                if point.get("customdata"):
-                    st.switch_page(st.session_state["_pages"]["measurement"], query_params={"id": _id_of(point)})
-        else:
-            st.plotly_chart(figure, key=key, config=_CONFIG)
-        if below:
-            show(below)
+    drawn = chart(figure, address("measurement") if opens else None)
+    with st.container(key=key, border=True, height="stretch"):
+        show(tag("div.stack", heading(title, *aside, level="h3"), drawn, below))
 
 
-def _id_of(point: dict[str, Any]) -> str:
-    return str(point["customdata"][0])
+def chart(figure: go.Figure, opens: str | None = None) -> Html:
+    """A click on a point leads to the address `opens`, with the point's id added."""
+    return tag("div.chart", data_figure=figure.to_json(), data_opens=opens, style=f"height:{figure.layout.height}px")

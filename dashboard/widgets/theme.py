@@ -2,8 +2,6 @@
 
 STREAMLIT_OPTIONS: dict[str, object] = {
     "client.toolbarMode": "viewer",
-    # A table's own download would bypass the export that keeps users' text from becoming a spreadsheet formula.
-    "client.disableDataExport": True,
     "runner.magicEnabled": False,
     # A full collection after each run would walk every cached frame.
     "runner.postScriptGC": False,

@@ -36,13 +36,14 @@ _QUIET_CHROMIUM = [
     "--no-first-run",
 ]
 
-# The script has ended, nothing on show is left from an earlier run, and every chart has been drawn.
+# The script has ended, nothing on show is left from an earlier run, Plotly is loaded, and every chart has been drawn.
 _SETTLED = """title =>
     document.querySelector('[data-testid=stApp][data-test-script-state=notRunning]')
     && document.querySelector('h1')?.innerText.trim() === title
     && document.querySelector('.ts-footer')
+    && window.Plotly
     && !document.querySelector('[data-stale=true], [data-testid=stSkeleton]')
-    && [...document.querySelectorAll('[data-testid=stPlotlyChart]')].every(chart => chart.querySelector('.main-svg'))
+    && [...document.querySelectorAll('.ts-chart')].every(chart => chart.querySelector('.main-svg'))
 """
 
 expect.set_options(timeout=PATIENCE_S * 1000)

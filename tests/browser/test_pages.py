@@ -7,7 +7,10 @@ from tests.browser.driver import PAGES, serve
 from tests.cli import dashboard
 from tests.rows import make_row, nightly
 
-NASTY = """**b** [l](http://127.0.0.1:9/l) ![i](http://127.0.0.1:9/i) <img src=/x><a href="/x">'q"</a></script> $x$"""
+NASTY = (
+    """**b** [l](http://127.0.0.1:9/l) ![i](http://127.0.0.1:9/i) <img src=/x><a href="/x">'q"</a>"""
+    "</script> $x$ --> ]> </style>"
+)
 LAYERS = [
     Layer(name="small", kind="Convolution", precision="fp32", time_ms=1.0),
     Layer(name=NASTY, kind="Convolution", precision="fp16", time_ms=3.0),
@@ -51,12 +54,7 @@ def test_every_page_draws_and_a_name_stays_text(visit, url):
         tab.go(title)
         assert_only_text(tab.page)
         assert tab.main.locator(".ts-notice.ts-problem").count() == 0
-        if title == "SQL":
-            expect(tab.main).to_contain_text("5 rows")
-        else:
-            assert NASTY in tab.main.inner_text() + "".join(
-                box.input_value() for box in tab.main.locator("input").all()
-            )
+        assert NASTY in tab.main.inner_text() + "".join(box.input_value() for box in tab.main.locator("input").all())
 
 
 def test_filters_carry_across_pages_and_a_link_shows_the_same_view(visit, url):
@@ -81,7 +79,7 @@ def test_a_click_on_a_point_or_a_line_opens_its_measurement(visit, url):
     tab.page.mouse.down()
     tab.page.mouse.up()
     tab.settle("Measurement")
-    assert tab.query["id"] == [ROWS[-1].id]
+    assert tab.query == {"id": [ROWS[-1].id], "model": ["plain"]}
     tab.go("Latency")
     tab.main.locator("tr.ts-opens td.ts-number").first.click()
     tab.settle("Measurement")
@@ -117,6 +115,31 @@ def test_sql_runs_and_downloads(visit, url):
     assert download.value.path().read_text(encoding="utf-8-sig").split() == ["answer", "42"]
 
 
+def test_a_result_comes_in_pages_and_a_new_query_starts_at_its_first(visit, url):
+    tab = visit(url)
+    tab.open("SQL", query="SELECT range, 0.1::DOUBLE + 0.2, NULL, [1, 2], repeat('x', 203), true FROM range(60)")
+    cells = tab.main.locator(".ts-result tbody tr").first.locator("td")
+    rest = ["0.3", "NULL", "[1,2]", "x" * 200 + "… 3 more in the download", "true"]
+    expect(cells).to_have_text(["0", *rest])
+    tab.main.get_by_role("link", name="Next").click()
+    expect(cells).to_have_text(["50", *rest])
+    expect(tab.main).to_contain_text("Rows 51 to 60 of 60")
+    for query, first in (("FROM range(7, 200)", ["7"]), ("SELECT 1 WHERE false", [])):
+        tab.main.locator("textarea").fill(query)
+        tab.main.get_by_role("button", name="Run").click()
+        expect(cells).to_have_text(first)
+    expect(tab.main).to_contain_text("0 rows")
+
+
+def test_a_chart_follows_its_window_and_its_controls(visit, url):
+    tab = visit(url)
+    tab.open("Latency", model="plain")
+    fits = "chart => Math.abs(chart.querySelector('.main-svg').clientWidth - chart.clientWidth) < 2"
+    tab.page.set_viewport_size({"width": 900, "height": 900})
+    tab.page.wait_for_function(f"[...document.querySelectorAll('.ts-chart')].every({fits})")
+    assert tab.main.locator(".main-svg").first.bounding_box()["width"] < 900
+
+
 def test_an_empty_store_shows_the_command_and_then_its_new_rows(visit, tmp_path):
     (tmp_path / "cut.parquet").write_bytes(b"PAR1")
     with serve(tmp_path) as (url, _):
@@ -141,9 +164,7 @@ def test_the_html_report_needs_nothing_else(context, store, tmp_path):
 
 def test_plotly_is_loaded_once_and_before_the_first_chart(visit, url):
     tab = visit(url)
-    with tab.page.expect_request_finished(lambda request: "PlotlyChart" in request.url) as plotly:
-        tab.open("Overview")
-    assert plotly.value.response().ok
-    assert tab.page.get_by_test_id("stPlotlyChart").count() == 0
+    tab.open("Overview")
+    assert tab.main.locator(".ts-chart").count() == 0 and tab.requests.count(f"{url}/plotly.js") == 1
     tab.go("Latency")
-    assert tab.requests.count(plotly.value.url) == 1
+    assert tab.main.locator(".ts-chart").count() > 0 and tab.requests.count(f"{url}/plotly.js") == 1
