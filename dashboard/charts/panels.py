@@ -68,6 +68,16 @@ def name_columns(rows: Sequence[Row], columns: Sequence[str]) -> tuple[str, ...]
     return tuple(kept)
 
 
+def case_names(rows: Sequence[Row], among: Sequence[Row]) -> list[str]:
+    """Names that stand alone: each has its unusual settings, and what tells it from its model's other cases."""
+    telling = {
+        group[0].model: name_columns(group, labels.differing(group, (*DIMENSIONS, *DETAILS)))
+        for group in grouped(among, ["model"])
+    }
+    first = ("model", "precision", "batch_size")
+    return [labels.departures(row, dict.fromkeys((*first, *labels.unusual(row), *telling[row.model]))) for row in rows]
+
+
 def make_panels(rows: Sequence[Row], axis: str, colour: str, facet: str | None = None) -> list[Panel]:
     """Every row lands in exactly one panel. Each dimension that is neither axis nor colour splits the panels, and
     `facet` is the one whose panels stand next to each other."""

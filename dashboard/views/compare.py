@@ -7,7 +7,7 @@ from dashboard.analysis.compare import Pair
 from dashboard.analysis.wording import change_text, listed, tally
 from dashboard.charts import labels
 from dashboard.charts.differences import changes_chart, layer_changes_chart
-from dashboard.charts.panels import DETAILS, name_columns
+from dashboard.charts.panels import case_names
 from dashboard.queries import EVERYTHING, Filters
 from dashboard.queries.comparing import compare_selections, layers_of
 from dashboard.widgets import controls, frame, parts, plots
@@ -43,12 +43,7 @@ def render(scope: Scope) -> None:
     differs = listed(comparison.changes) or "nothing that is recorded"
     parts.notice(tag("b", tally(comparison)), f"What differs: {differs}.")
     pairs, pager = controls.paged(comparison.pairs, CASES_A_PAGE, "Cases")
-    rows = [pair.b for pair in pairs]
-    telling = name_columns(
-        rows, labels.differing(rows, ("model", "device", "precision", "batch_size", "phase", *DETAILS))
-    )
-    shown = [c for c in ("model", "precision", "batch_size") if c not in telling]
-    names = [labels.describe(row, sorted([*shown, *telling], key=lambda c: c != "model")) for row in rows]
+    names = case_names([pair.b for pair in pairs], among=[pair.b for pair in comparison.pairs])
     chosen = controls.choice_in_url("case", [pair.b.id for pair in pairs])
     changes = layers_of(scope.reader, pairs[chosen])[:LAYERS_SHOWN]
     with plots.grid(2 if changes else 1):

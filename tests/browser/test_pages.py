@@ -99,6 +99,22 @@ def test_a_measurement_shows_its_timed_layers_to_scale(visit, url):
     assert long / short == pytest.approx(3, rel=0.01)
 
 
+def test_a_compared_case_is_named_with_its_settings_though_its_twin_is_on_another_page(visit, tmp_path):
+    cases = [{"batch_size": 1, "cuda_graph": False}, *({"batch_size": batch} for batch in range(13, 0, -1))]
+    open_store(tmp_path).append(
+        [
+            make_row(model="m", precision="fp16", device=device, latency_p50_ms=time_ms, **case)
+            for place, case in enumerate(cases)
+            for device, time_ms in (("A", 1.0), ("B", 30.0 - place))
+        ]
+    )
+    with serve(tmp_path) as (url, _):
+        tab = visit(url)
+        tab.open("Compare")
+        names = tab.main.locator("tbody td:first-child").all_inner_texts()
+    assert names[:2] == ["m · FP16 · batch 1 · CUDA graph off", "m · FP16 · batch 13"]
+
+
 def test_an_alert_leads_to_its_step(visit, url):
     tab = visit(url)
     tab.open("Overview")
