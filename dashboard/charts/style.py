@@ -168,7 +168,8 @@ def figure(traces: Sequence[Spec], x: Spec, y: Spec, height: int = 330, **layout
         {
             "template": _TEMPLATE,
             "height": height,
-            "margin": {"l": 4, "r": 12, "t": 8, "b": 4},
+            # Room for the usual labels. Plotly widens a margin that is too narrow, but draws the chart again for it.
+            "margin": {"l": 66, "r": 16, "t": 48 if any(trace.get("showlegend") for trace in traces) else 8, "b": 52},
             "xaxis": {"automargin": True, **x},
             "yaxis": {"automargin": True, **y},
             "showlegend": True,
