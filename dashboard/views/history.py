@@ -31,7 +31,7 @@ def render(scope: Scope) -> None:
         frame.show_no_match()
         return
     with controls.toolbar():
-        place = st.container(width="stretch")
+        place = st.container(width="stretch", key="series_box")
         metric = controls.select(
             "Metric", "metric", {name: column_title(name) for name in METRICS}, Rules.metric, width=240
         )
