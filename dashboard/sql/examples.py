@@ -12,8 +12,8 @@ class Example:
 
 _QUERIES = {
     "The latest latency of each case": """
-        SELECT model, device, backend, item_shapes, precision, batch_size, io_precision, cuda_graph,
-               latency_p50_ms, latency_p99_ms, status
+        SELECT model, device, precision, batch_size, latency_p50_ms, latency_p99_ms, status,
+               track, cuda_graph, io_precision, runtime_cache, item_shapes, backend
         FROM latest
         WHERE phase = 'warm'
         ORDER BY model, device, batch_size, latency_p50_ms
@@ -21,13 +21,13 @@ _QUERIES = {
     "Speed-up over FP32, with its bounds": """
         SELECT model, device, precision, batch_size, io_precision, cuda_graph,
                round(speedup, 2) AS speedup, round(speedup_low, 2) AS at_least, round(speedup_high, 2) AS at_most,
-               status, baseline_status
+               status, baseline_status, track, runtime_cache, item_shapes
         FROM speedups
         WHERE phase = 'warm'
         ORDER BY speedup DESC
     """,
     "Time per item as the batch grows": """
-        SELECT model, device, item_shapes, precision, io_precision, cuda_graph, batch_size,
+        SELECT model, device, track, item_shapes, precision, io_precision, cuda_graph, runtime_cache, batch_size,
                round(compute_p50_ms / batch_size, 4) AS compute_per_item_ms, round(items_per_s) AS items_per_s
         FROM latest
         WHERE phase = 'warm' AND status = 'ok'
@@ -36,7 +36,8 @@ _QUERIES = {
     "What a cold start costs": """
         SELECT cold.model, cold.device, cold.precision, cold.batch_size,
                cold.time_to_first_result_ms, cold.first_inference_ms, warm.latency_p50_ms AS warm_ms,
-               round(cold.first_inference_ms / warm.latency_p50_ms, 1) AS first_over_warm
+               round(cold.first_inference_ms / warm.latency_p50_ms, 1) AS first_over_warm,
+               cold.runtime_cache, cold.track, cold.item_shapes
         FROM latest AS cold
         JOIN latest AS warm USING (case_id)
         WHERE cold.phase = 'cold' AND warm.phase = 'warm'
