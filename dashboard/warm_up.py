@@ -1,7 +1,10 @@
 """Work that the first visitor would otherwise wait for, done before the server starts."""
 
+import importlib
 import logging
+import pkgutil
 
+from dashboard import views
 from dashboard.analysis.alerts import Rules
 from dashboard.charts import style
 from dashboard.queries import EVERYTHING, Reader
@@ -11,15 +14,23 @@ from dashboard.sql import catalog, sandbox
 def warm_up(reader: Reader) -> None:
     logging.disable(logging.WARNING)  # Streamlit warns that there is no visitor yet.
     try:
+        from dashboard.widgets.filter_bar import filter_options
+        from dashboard.widgets.frame import load_styles
         from dashboard.widgets.scope import Scope
 
         sandbox.start_spare()
+        for view in pkgutil.iter_modules(views.__path__, f"{views.__name__}."):
+            importlib.import_module(view.name)
+        load_styles()  # For its first element, Streamlit inspects every loaded module.
+        filter_options(reader)
         everything = Scope(reader, EVERYTHING)
         everything.findings()
         everything.alerts(Rules())
         reader.hosts()
         reader.runs()
         catalog.views()
-        style.figure([style.key("")], {}, {}).to_json()  # Plotly loads its parts when they are first used.
+        # Plotly loads its parts when they are first used.
+        traces = [style.key("") | {"error_y": {"width": 1}}, {"type": "bar", "error_x": {"width": 1}}]
+        style.figure(traces, style.value_axis(""), style.name_axis([])).to_json()
     finally:
         logging.disable(logging.NOTSET)

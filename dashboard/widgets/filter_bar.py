@@ -30,7 +30,7 @@ MAX_OPTIONS = 1000
 
 def filter_bar(reader: Reader, *, used: bool) -> Filters:
     """Draw the filters and give what they hold. A page that has no use for them hides them, and so passes them on."""
-    options = _options(reader, str(reader.store), reader.version)
+    options = filter_options(reader)
     chosen = {}
     bar = st.container(key="filters" if used else "unused_filters")
     with bar.container(horizontal=True, vertical_alignment="bottom"):
@@ -42,6 +42,11 @@ def filter_bar(reader: Reader, *, used: bool) -> Filters:
             chosen[key] = _multiselect(key, label, options[key])
     fields = _MAIN | _MORE
     return EVERYTHING.replace(**{fields[key][0]: [_typed(key, text) for text in chosen[key]] for key in fields})
+
+
+def filter_options(reader: Reader) -> dict[str, list[str]]:
+    """What each filter offers. It is kept until the store changes."""
+    return _options(reader, str(reader.store), reader.version)
 
 
 def hidden_filters() -> dict[str, str]:

@@ -13,7 +13,7 @@ Query = str | int | Sequence[str] | None
 
 def address(path: str, /, **query: Query) -> str:
     """The address of the page at this path. A parameter that is None is left out, even if it is a filter."""
-    wanted = {key: st.query_params.get_all(key) for key in FILTER_KEYS} | query
+    wanted = {key: st.query_params.get_all(key) for key in st.query_params if key in FILTER_KEYS} | query
     written = urlencode({key: value for key, value in wanted.items() if value is not None}, doseq=True)
     return f"./{path}?{written}".removesuffix("?")
 
