@@ -17,7 +17,7 @@ from tests.benchmarks.team_store import SLOWED_CASES, team_store
 from tests.browser.driver import PAGES, Dashboard, chromium, serve
 from tests.cli import dashboard
 
-ROUNDS = 3
+ROUNDS = 7
 VIEWPORT = {"width": 1440, "height": 900}
 
 
