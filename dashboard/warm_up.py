@@ -1,6 +1,7 @@
 """Work that the first visitor would otherwise wait for, done before the server starts."""
 
 import importlib
+import inspect
 import logging
 import pkgutil
 
@@ -15,13 +16,12 @@ def warm_up(reader: Reader) -> None:
     logging.disable(logging.WARNING)  # Streamlit warns that there is no visitor yet.
     try:
         from dashboard.widgets.filter_bar import filter_options
-        from dashboard.widgets.frame import load_styles
         from dashboard.widgets.scope import Scope
 
         sandbox.start_spare()
         for view in pkgutil.iter_modules(views.__path__, f"{views.__name__}."):
             importlib.import_module(view.name)
-        load_styles()  # For its first element, Streamlit inspects every loaded module.
+        inspect.stack()  # Streamlit calls it for its first element, and the first call indexes every module.
         filter_options(reader)
         everything = Scope(reader, EVERYTHING)
         everything.findings()

@@ -56,11 +56,11 @@ def free_port():
 
 
 @contextmanager
-def serve(store, *arguments):
+def serve(store, *arguments, stderr=None):
     """Run `trt-dashboard` on a store. Yields its address and its process."""
     port = free_port()
     command = [sys.executable, "-m", "dashboard", "--results", str(store), "--port", str(port), *arguments]
-    server = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+    server = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=stderr)
     try:
         url = f"http://127.0.0.1:{port}"
         _wait_until_healthy(url, server)

@@ -80,3 +80,9 @@ def test_nothing_is_served_before_sign_in_and_every_page_after_it(browser, proxy
             tab.go(title)
             assert tab.main.locator("table").count() or title == "History"
             assert tab.main.locator(".ts-notice.ts-problem").count() == 0
+
+
+def test_a_start_says_only_the_store_and_the_address(tmp_path):
+    log = tmp_path / "log"
+    with log.open("w") as stderr, serve(ROOT / "results/reference", stderr=stderr):
+        assert [line.split()[0] for line in log.read_text().splitlines()] == ["Store:", "Dashboard:"]
