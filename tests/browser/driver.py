@@ -36,12 +36,11 @@ _QUIET_CHROMIUM = [
     "--no-first-run",
 ]
 
-# The script has ended, nothing on show is left from an earlier run, Plotly is loaded, and every chart has been drawn.
-_SETTLED = """title =>
+# The script has ended, nothing on show is left from an earlier run, and every chart has been drawn.
+DRAWN = """title =>
     document.querySelector('[data-testid=stApp][data-test-script-state=notRunning]')
     && document.querySelector('h1')?.innerText.trim() === title
     && document.querySelector('.ts-footer')
-    && window.Plotly
     && !document.querySelector('[data-stale=true], [data-testid=stSkeleton]')
     && [...document.querySelectorAll('.ts-chart')].every(chart => chart.querySelector('.main-svg'))
 """
@@ -119,10 +118,9 @@ class Dashboard:
         self.settle(title)
 
     def settle(self, title):
-        """Wait until the page is fully drawn, and fail if it crashed."""
-        self.page.wait_for_function(
-            f"title => document.querySelector('[data-testid=stException]') || ({_SETTLED})(title)", arg=title
-        )
+        """Wait until the page is fully drawn and Plotly is loaded, and fail if it crashed."""
+        crashed = "document.querySelector('[data-testid=stException]')"
+        self.page.wait_for_function(f"title => {crashed} || (window.Plotly && ({DRAWN})(title))", arg=title)
         assert self.page.get_by_test_id("stException").all_inner_texts() == []
 
     def pick(self, key, option):
