@@ -71,6 +71,7 @@ def main() -> None:
     st.set_page_config(page_title=f"{view.title} · trtscope", page_icon=ICON, layout="wide")
     st.session_state.update(_pages=pages, _path=view.path)
     frame.load_styles()
+    frame.load_controls()
     try:
         draw(view)
     except StoreError as error:

@@ -26,6 +26,13 @@ def load_styles() -> None:
     st.html(f'<div class="ts-script"></div><script>{scripts}</script>', unsafe_allow_javascript=True)
 
 
+def load_controls() -> None:
+    """The browser fetches a control's code when it first meets one. Hidden ones spare the next page that wait."""
+    with st.container(key="hidden_controls"):
+        st.selectbox("Unused", [])
+        st.toggle("Unused")
+
+
 def show_hidden_filters() -> None:
     if hidden := hidden_filters():
         each = [tag("span", text, " ", link_here("(clear)", **{key: None})) for key, text in hidden.items()]
