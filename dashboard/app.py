@@ -62,14 +62,14 @@ def draw(view: View) -> None:
 
 def main() -> None:
     # The pages are drawn from here, not by `Page.run`: only the entry point's widgets outlive a change of page.
-    pages = {
-        view.path: st.Page(lambda: None, title=view.title, url_path=view.path or view.module, default=not view.path)
+    pages = [
+        st.Page(lambda: None, title=view.title, url_path=view.path or view.module, default=not view.path)
         for view in VIEWS
-    }
-    current = st.navigation(list(pages.values()), position="top")
+    ]
+    current = st.navigation(pages, position="top")
     view = next(view for view in VIEWS if view.title == current.title)
     st.set_page_config(page_title=f"{view.title} · trtscope", page_icon=ICON, layout="wide")
-    st.session_state.update(_pages=pages, _path=view.path)
+    st.session_state["_path"] = view.path
     frame.load_styles()
     frame.load_controls()
     try:
