@@ -6,6 +6,7 @@ from dashboard.sql.export import flattened
 from dashboard.sql.printing import SIGNIFICANT_DIGITS
 from dashboard.widgets import controls, parts
 from dashboard.widgets.markup import Content, Html, tag
+from dashboard.widgets.tables import Column, table
 
 ROWS_A_PAGE = 50
 CELLS_A_PAGE = 5000  # A very wide result gets fewer rows.
@@ -16,15 +17,12 @@ def result_table(result: pa.Table) -> Html:
     each = max(1, min(ROWS_A_PAGE, CELLS_A_PAGE // result.num_columns))
     places, pager = controls.paged(range(result.num_rows), each, "Rows")
     page = flattened(result.slice(places[0] if places else 0, len(places)))
-    looks = ["number" if _is_number(column.type) else "value" for column in page.columns]
-    head = [tag(f"th.{look}", name, scope="col") for name, look in zip(page.column_names, looks, strict=True)]
-    body = [
-        tag("tr", [tag(f"td.{look}", _cell(value)) for value, look in zip(row.values(), looks, strict=True)])
-        for row in page.to_pylist()
-    ]
-    return tag(
-        "div.stack.result", tag("div.scroll", tag("table", tag("thead", tag("tr", head)), tag("tbody", body))), pager
-    )
+    columns = [_column(field) for field in page.schema]
+    return tag("div.stack.result", table(columns, page.to_pylist(), empty_columns=True), pager)
+
+
+def _column(field: pa.Field) -> Column[dict[str, object]]:
+    return Column(field.name, lambda row: _cell(row[field.name]), "number" if _is_number(field.type) else "value")
 
 
 def _is_number(kind: pa.DataType) -> bool:

@@ -33,14 +33,18 @@ def table(
     *,
     groups: Iterable[tuple[Content, Sequence[T]]] = (),
     opens: Callable[[T], str] | None = None,
+    empty_columns: bool = False,
 ) -> Html:
-    """The items, or titled groups of them. `opens` gives the id of a line's row. A column with nothing is left out."""
+    """The items, or titled groups of them. `opens` gives the id of a line's row.
+
+    A column with nothing is left out, unless `empty_columns` asks for it.
+    """
     titled = [(None, list(items)), *groups]
     cells = [[[column.cell(item) for column in columns] for item in group] for _, group in titled]
     filled = [
         place
         for place in range(len(columns))
-        if any(line[place] and line[place] != labels.MISSING for group in cells for line in group)
+        if empty_columns or any(line[place] and line[place] != labels.MISSING for group in cells for line in group)
     ]
     body = []
     for (title, group), lines in zip(titled, cells, strict=True):
