@@ -14,6 +14,7 @@ import msgspec
 from collector.capabilities import ANY_TENSORRT, BACKENDS, MAINLINE, QUANTIZED, WEAK_TYPING, WITH_DLA
 from collector.capabilities import Backend as Backend
 from collector.capabilities import Precision as Precision
+from collector.phases import IDLE, LOAD, PhaseInfo
 from collector.settings import values
 from collector.settings.dims import dim_sweep, parse_dims
 from collector.settings.setting import Column, Setting
@@ -26,6 +27,8 @@ CalibrationMethod = Literal["max", "percentile", "mse"]
 BUILTIN_PREFIX = "builtin:"
 ENGINE_SUFFIXES = (".engine", ".plan", ".trt")
 MAIN_TRACK = "main"
+
+MAX_STREAMS = 64
 
 _DAY_S = 86_400
 _LONGEST_NAMES_SHOWN = 60  # characters
@@ -56,6 +59,10 @@ def _profile_flag(part: str, meaning: str) -> Setting:
             ),
         ),
     )  # fmt: skip
+
+
+def _listed(items: tuple[object, ...]) -> list[str]:
+    return [",".join(str(item).removesuffix(".0") for item in items)]
 
 
 def _kept_in(precision: str) -> Callable[[str], str]:
@@ -237,8 +244,36 @@ class Case(BuilderSettings, frozen=True, kw_only=True):
     quick: Annotated[bool, Setting(None, "One process for 0.5 s, with no error bar.", parse_switch)] = False
     idle_gap_s: Annotated[float | None, Setting(
         "SECONDS", "Also time requests that each follow such a pause.", number(3600, " of seconds"),
-        flag="idle_gap", sweep=by_commas, column=Column("Idle gap", "{:g} s gaps"),
+        flag="idle_gap", sweep=by_commas, column=Column("Idle gap", "{:g} s gaps", phase=IDLE.name),
     )] = None
+    phases: Annotated[tuple[str, ...], Setting(
+        "cold,warm,...", "Which of cold, after_build and shape_change to time beside warm. Default: all.",
+        values.parse_phases, repeatable=True, typed=_listed,
+    )] = ()
+
+    streams: Annotated[tuple[int, ...], Setting(
+        "1,2,4", "Also serve requests on so many streams at once. Without a rate, each is kept busy.",
+        values.rising(whole_number(1, MAX_STREAMS)), repeatable=True, typed=_listed,
+        column=Column("Streams", lambda count: f"{count} stream{'s' * (count != 1)}", usual=1, phase=LOAD.name),
+    )] = ()
+    rates: Annotated[tuple[float, ...], Setting(
+        "1000,4000", "Also serve so many items a second, arriving at random.",
+        values.rising(number(1e9, " of items a second")), flag="rate", plural="rates", repeatable=True, typed=_listed,
+        column=Column("Rate", "{:,.10g} a second", "asked_per_s", phase=LOAD.name),
+    )] = ()
+    p99_ms: Annotated[float | None, Setting(
+        "MS", "Also search for the highest rate whose p99 stays within this.", number(60_000, " of milliseconds"),
+        column=Column("p99 budget", "within a p99 of {:g} ms", "p99_budget_ms", phase=LOAD.name),
+    )] = None
+    gather: Annotated[bool, Setting(
+        None, "Under load, each request is one item, and those that wait are batched, up to --batch.", parse_switch,
+        stage="engine", sweep=by_commas, column=Column("Gathering", "gathered", phase=LOAD.name),
+    )] = False
+    soak_s: Annotated[float | None, Setting(
+        "SECONDS", "Also hold each load for this long, and check every output.", number(7 * _DAY_S, " of seconds"),
+        flag="soak", column=Column("Soak", "{:g} s soak", phase=LOAD.name),
+    )] = None
+
     timeout_s: Annotated[float, Setting(
         "SECONDS", "The limit for one case. Default: 3600.", number(7 * _DAY_S, " of seconds"),
         flag="timeout", stage="engine",
@@ -256,6 +291,14 @@ class Case(BuilderSettings, frozen=True, kw_only=True):
     @property
     def is_saved_engine(self) -> bool:
         return is_engine_file(self.model)
+
+    @property
+    def has_load(self) -> bool:
+        return bool(self.streams or self.rates or self.p99_ms or self.gather or self.soak_s)
+
+    def times(self, phase: PhaseInfo) -> bool:
+        """Whether --phases leaves this phase in."""
+        return not self.phases or phase.name in self.phases
 
     @property
     def is_builtin(self) -> bool:

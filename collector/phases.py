@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, Protocol, TypeVar
 
-Phase = Literal["cold", "after_build", "warm", "idle"]
+Phase = Literal["cold", "after_build", "warm", "idle", "shape_change", "load"]
 
 _REQUEST_METRICS = ("latency_p50_ms", "compute_p50_ms", "enqueue_p50_ms", "gpu_memory_bytes")
 _START_METRICS = (*_REQUEST_METRICS, "time_to_first_result_ms")
@@ -49,5 +49,13 @@ AFTER_BUILD = PhaseInfo(
     name="after_build", label="After build", request="First after a build", metrics=_START_METRICS, judged=False
 )
 COLD = PhaseInfo(name="cold", label="Cold", request="First in a new process", metrics=_START_METRICS)
+SHAPE_CHANGE = PhaseInfo(
+    name="shape_change", label="Shape change", request="After another shape", metrics=("latency_p50_ms",),
+    schema_version=2,
+)  # fmt: skip
+LOAD = PhaseInfo(
+    name="load", label="Load", request="Under load", schema_version=2,
+    metrics=("latency_p50_ms", "served_per_s", "gpu_memory_bytes", "energy_per_item_mj"),
+)  # fmt: skip
 
-PHASES: dict[str, PhaseInfo] = {phase.name: phase for phase in (WARM, IDLE, AFTER_BUILD, COLD)}
+PHASES: dict[str, PhaseInfo] = {phase.name: phase for phase in (WARM, IDLE, AFTER_BUILD, COLD, SHAPE_CHANGE, LOAD)}

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from collector.store.schema import IoTensor
+from collector.store.schema import IoTensor, SoakInterval
 from collector.store.tables import DESCRIPTIONS, LIST_COLUMNS
 from dashboard.sql.catalog import views
 from tests.cli import ROOT
@@ -14,10 +14,14 @@ def table(pairs):
     return "\n".join(["| Column | Meaning |", "|---|---|", *(f"| `{name}` | {meaning} |" for name, meaning in pairs)])
 
 
+def fields(struct):
+    return [(field.name, field.type.__metadata__[0].description) for field in msgspec.structs.fields(struct)]
+
+
 def page():
-    tensor = [(field.name, field.type.__metadata__[0].description) for field in msgspec.structs.fields(IoTensor)]
     parts = ["# Columns and views", "Units are in the names. Unknown is NULL, never 0.", "## Stored columns"]
-    parts += [table(DESCRIPTIONS.items()), "Each of `io_tensors` has:", table(tensor)]
+    parts += [table(DESCRIPTIONS.items()), "Each of `io_tensors` has:", table(fields(IoTensor))]
+    parts += ["Each of `timeline` has:", table(fields(SoakInterval))]
     parts.append(f"The list columns are {', '.join(f'`{name}`' for name in LIST_COLUMNS)}.")
     for view in views():
         own = [

@@ -3,6 +3,8 @@
 import uuid
 from datetime import datetime, timedelta, timezone
 
+import msgspec
+
 from collector.shape_text import format_shapes
 from collector.store.schema import IoTensor, Layer, Row
 
@@ -10,7 +12,7 @@ from collector.store.schema import IoTensor, Layer, Row
 def make_row(**overrides):
     """A healthy warm FP16 row from a GPU, with fresh ids.
 
-    The other timings keep their proportion to `latency_p50_ms`, and shapes, bytes and capacity follow `batch_size`.
+    The other timings keep their proportion to `latency_p50_ms`, and shapes, bytes and rate follow `batch_size`.
     The layers follow `precision`. Anything given by name is used as it is.
     """
     latency_ms = overrides.get("latency_p50_ms") or 1.0
@@ -74,6 +76,26 @@ def unopened(days, **overrides):
     """A case whose model file could not be opened."""
     unknown = dict.fromkeys(("model_hash", "item_shapes", "batch_size"))
     return failure(days, **{**unknown, "error": "The file is truncated.", **overrides})
+
+
+def load_row(warm, served_per_s, p99_ms=None, **overrides):
+    """A `load` row of the same case. It is kept busy without `offered_per_s`, and overloaded without a p99."""
+    timings = (*_SHARES_OF_LATENCY, "items_per_s", "latency_samples_ms", "compute_samples_ms", "layers", "nodes")
+    shares = {"min": 0.3, "mean": 0.55, "p50": 0.5, "p50_low": 0.49, "p50_high": 0.51, "p90": 0.8, "p95": 0.9, "p99": 1}
+    shares |= {"p99_low": 0.97, "p99_high": 1.03, "max": 1.5}
+    columns = {
+        **dict.fromkeys(timings),
+        **{f"latency_{name}_ms": p99_ms and round(share * p99_ms, 6) for name, share in shares.items()},
+        "id": uuid.uuid4().hex,
+        "schema_version": 2,
+        "phase": "load",
+        "served_per_s": served_per_s,
+        "served_low_per_s": 0.995 * served_per_s,
+        "served_high_per_s": 1.005 * served_per_s,
+        "load_outcome": "steady" if p99_ms else "overloaded",
+        "asked_per_s": None if "p99_budget_ms" in overrides else overrides.get("offered_per_s"),
+    }
+    return msgspec.structs.replace(warm, **(columns | overrides))
 
 
 def decoder_step(past, **overrides):

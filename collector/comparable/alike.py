@@ -6,7 +6,8 @@ from operator import attrgetter
 from typing import Any
 
 from collector.comparable.newest_rows import latest, recency
-from collector.settings.table import columns_of
+from collector.phases import LOAD
+from collector.settings.table import COLUMNS, columns_of
 from collector.store.schema import SERIES_COLUMNS, Row
 
 # A series lives through new model files and upgrades. A ratio, or a line on a chart, must not reach across one.
@@ -19,8 +20,12 @@ HISTORY_FIELDS = (*SOFTWARE_COLUMNS, "run_id", "id", "tags")
 # These say how a precision is made, so an FP32 baseline need not share them.
 PRECISION_COLUMNS = ("precision", *columns_of(["graph"]), "calibration_hash", "tf32")
 
-# A row of a case's other phases differs from its warm row in these alone.
-PHASE_COLUMNS = ("phase", "idle_gap_s")
+# These tell a case's `load` rows apart.
+LOAD_COLUMNS = tuple(name for name, column in COLUMNS.items() if column.phase == LOAD.name)
+
+# A row of a case's other phases differs from its warm row in these alone, and a `load` row in its streams too.
+# An imported warm row may have any count of streams.
+PHASE_COLUMNS = ("phase", *(name for name, column in COLUMNS.items() if column.phase and name != "streams"))
 
 # The same work on the same kind of device, whichever host did it and whatever its calibration file then held.
 WORK_COLUMNS = tuple(column for column in SERIES_COLUMNS if column not in ("host", "calibration_hash"))

@@ -24,7 +24,7 @@ from collector.models.inputs import MOST_CHECKED_ITEMS, check_data
 from collector.models.model import Model
 from collector.models.node_names import is_named_by
 from collector.models.pairing import original_binding
-from collector.models.shapes import Binding, bind_shapes
+from collector.models.shapes import Binding, bind_shapes, gathering_profile
 from collector.settings.table import applicable, flag_name
 from collector.settings.values import nearest
 
@@ -103,6 +103,8 @@ class Planner:
             case = _with(case, precision=model.precision)
         try:
             binding = fitted_binding(model, case)
+            if case.gather and backend.tensorrt_engines and not (case.profile or case.is_saved_engine):
+                case = _with(case, profile=gathering_profile(binding))
             if case.reference:
                 self._check_reference(case, inspected, binding)
             if case.eval and check_eval(model.inputs, binding, case.eval, case.inputs):

@@ -95,9 +95,7 @@ def _case_columns(outcome: Outcome) -> Columns:
         "eval_file": case.eval and Path(case.eval).name,
         "eval_hash": plan.eval_hash,
         "reference_file": case.reference and Path(case.reference).name,
-        "idle_gap_s": None,  # Only the idle row has it.
         "copies": True,
-        "streams": 1,
         "collector_version": __version__,
         **_commands(plan),
     }

@@ -76,6 +76,13 @@ def full_profile(inputs: Sequence[InputSpec], case: Case) -> ShapeProfile | None
     return ShapeProfile(*(_bind(inputs, shapes, {}, None, fixed).shapes for shapes in ends))
 
 
+def gathering_profile(binding: Binding) -> ShapeProfile | None:
+    """Every batch size from 1 to the bound one. None where the model keeps the fixed size that it was exported at."""
+    if binding.batch_size in (1, binding.exported_batch):
+        return None
+    return ShapeProfile(binding.at_batch(1).shapes, binding.shapes, binding.shapes)
+
+
 def _bind(
     inputs: Sequence[InputSpec], asked: Shapes, of_data: Shapes, batch: int | None, dims: Mapping[str, int]
 ) -> Binding:

@@ -22,6 +22,7 @@ class Column:
     name: str = ""  # By default, the name of the case's field.
     usual: object = None  # What is stored for the default. It is NULL for every new setting, to split no old series.
     stored: Callable[[Any], object] = lambda value: value
+    phase: str | None = None  # The one phase whose rows vary in it. A case's other rows have `usual`.
 
     def words(self, value: Any) -> str:
         if isinstance(self.phrase, Mapping):

@@ -8,6 +8,7 @@ import msgspec
 
 from collector.capabilities import Capabilities
 from collector.case import BuilderSettings, Case
+from collector.phases import LOAD, SHAPE_CHANGE
 from collector.settings.setting import Column, Setting
 
 
@@ -33,7 +34,10 @@ SETTINGS: dict[str, Setting] = {
 _FOUND_COLUMNS = (
     Column("Calibration data", "calibration data {:.8}", "calibration_hash"),
     Column("Copies", {True: "with copies", False: "no copies"}, "copies", usual=True),
-    Column("Streams", lambda count: f"{count} stream{'s' * (count != 1)}", "streams", usual=1),
+    Column("Search step", "search step {}", "search_step", phase=LOAD.name),
+    Column(
+        "Shape change", {"first": "first sight", "alternating": "alternating"}, "shape_change", phase=SHAPE_CHANGE.name
+    ),
     Column("Power mode", "power mode {}", "power_mode"),
 )
 
@@ -68,9 +72,9 @@ def applicable(case: Case, backend: Capabilities | None, as_given: bool = False)
 
 
 def setting_columns(case: Case, backend: Capabilities, as_given: bool) -> dict[str, Any]:
-    """The case's settings as a row stores them. One that does not apply is NULL."""
+    """The case's settings as its warm row stores them. One that does not apply is NULL."""
     return {
-        setting.column.name: setting.stored(getattr(case, setting.field))
+        setting.column.name: setting.stored(setting.default if setting.column.phase else getattr(case, setting.field))
         for setting in SETTINGS.values()
         if setting.column and applies(setting, case, backend, as_given)
     }

@@ -8,9 +8,11 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import TypeVar
 
 from collector.errors import UsageError
+from collector.phases import PHASES
 from collector.shape_text import Shapes, parse_shapes, quoted_name
 
 T = TypeVar("T")
+N = TypeVar("N", int, float)
 Split = Callable[[object], list[object]]
 
 # These stand for a setting's default, in a sweep or a filter.
@@ -164,6 +166,16 @@ def sweep(read: Callable[[object], T]) -> Callable[[object], tuple[T, ...]]:
         return values
 
     return read_all
+
+
+def rising(read: Callable[[object], N]) -> Callable[[object], tuple[N, ...]]:
+    """Read several numbers that one case measures, one after another."""
+    return lambda raw: tuple(sorted(sweep(read)(raw)))
+
+
+def parse_phases(raw: object) -> tuple[str, ...]:
+    named = sweep(one_of({name.replace("_", "-"): name for name in PHASES}, PHASES))(raw)
+    return tuple(name for name in PHASES if name in named)
 
 
 def parse_operators(raw: object) -> tuple[str, ...]:

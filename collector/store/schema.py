@@ -14,6 +14,8 @@ from collector.settings.table import COLUMNS
 
 SCHEMA_VERSION = 2  # The newest format that this release reads. `formats.py` says which one a row is written in.
 
+LoadOutcome = Literal["steady", "overloaded", "generator_late"]
+
 Status = Literal["ok", "invalid", "unsupported", "failed"]
 TIMED = ("ok", "invalid")  # The statuses of rows that have timings.
 
@@ -55,6 +57,20 @@ class Node(msgspec.Struct, frozen=True, kw_only=True):
     flops: Annotated[Number, _is("The multiplications and additions of a convolution or a matrix product.")] = None
 
 
+class SoakInterval(msgspec.Struct, frozen=True, kw_only=True):
+    elapsed_s: Annotated[float, _is("When the interval ended, from the soak's start.")]
+    served_per_s: Annotated[Number, _is("Items that were answered a second.")] = None
+    latency_p50_ms: Annotated[Number, _is("The median latency.")] = None
+    latency_p99_ms: Annotated[Number, _is("Its 99th percentile; NULL without enough timings.")] = None
+    latency_max_ms: Annotated[Number, _is("The slowest request.")] = None
+    output_spread: Annotated[Number, _is("How far the worst output was from the first, in relative error.")] = None
+    sm_clock_mhz: Annotated[Number, _is("The median SM clock.")] = None
+    temperature_c: Annotated[Number, _is("The highest GPU temperature.")] = None
+    power_w: Annotated[Number, _is("The mean power.")] = None
+    gpu_memory_bytes: Annotated[Count, _is("The fall in free GPU memory since before the engine was loaded.")] = None
+    host_memory_bytes: Annotated[Count, _is("The resident memory of the process.")] = None
+
+
 class Row(msgspec.Struct, frozen=True, kw_only=True):
     """One phase of one case."""
 
@@ -68,7 +84,9 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
     source: Annotated[str, _is("`collector` or `trtexec`.")] = "collector"
     track: Annotated[str, _is("Which history the row joins.")] = MAIN_TRACK
     tags: Annotated[dict[str, str], _is("The `--tag` labels.")] = {}
-    phase: Annotated[Phase, _is("`cold`, `after_build`, `warm` or `idle`. A case with no timings has one `warm` row.")]
+    phase: Annotated[
+        Phase, _is("`warm`, which every case has, `cold`, `after_build`, `idle`, `shape_change` or `load`.")
+    ]
     status: Annotated[Status, _is("`ok`, `invalid` (timed, but failed the output check), `unsupported` or `failed`.")]
     error: Annotated[Text, _is("Why the status is not `ok`, in words.")] = None
 
@@ -113,6 +131,12 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
     idle_gap_s: Annotated[Number, _is("The pause before each request of an `idle` row.")] = None
     copies: Annotated[Flag, _is("Whether inputs and outputs were copied in the timed requests.")] = None
     streams: Annotated[Count, _is("How many streams ran at once.")] = None
+    gather: Annotated[Flag, _is("True if single requests were batched as they waited, else NULL.")] = None
+    asked_per_s: Annotated[Number, _is("The `--rate` of a `load` row; NULL where a search chose the rate.")] = None
+    p99_budget_ms: Annotated[Number, _is("The `--p99-ms` of the search that a `load` row belongs to.")] = None
+    search_step: Annotated[Count, _is("Which point on a search's way, from 1; NULL for its confirmed answer.")] = None
+    soak_s: Annotated[Number, _is("How long the load was held, on a soak's row.")] = None
+    shape_change: Annotated[Text, _is("`first` for shapes that were new to the process, or `alternating`.")] = None
     dla_core: Annotated[Count, _is("The DLA core, if the engine ran on one.")] = None
 
     # What was really used
@@ -162,10 +186,26 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
     h2d_p50_ms: Annotated[Number, _is("Median time to copy the inputs to the device.")] = None
     d2h_p50_ms: Annotated[Number, _is("Median time to copy the outputs back.")] = None
     cpu_time_ms: Annotated[Number, _is("Mean CPU time of the process for one request, over all its threads.")] = None
-    items_per_s: Annotated[Number, _is("Batch size times inferences a second, back to back without copies.")] = None
+    items_per_s: Annotated[Number, _is("Items a second on one stream, queued back to back without copies.")] = None
     probe_latency_p50_ms: Annotated[Number, _is("Median latency in the other launch mode, by a short probe.")] = None
     probe_compute_p50_ms: Annotated[Number, _is("Median compute time in the other launch mode.")] = None
     probe_enqueue_p50_ms: Annotated[Number, _is("Median enqueue time in the other launch mode.")] = None
+
+    steady_latency_p50_ms: Annotated[Number, _is("On a `shape_change` row, the same requests if the shape stays.")] = (
+        None
+    )
+    changed_shapes: Annotated[Text, _is("The other shapes of a `shape_change` row, between semicolons.")] = None
+
+    # On `load` rows. Latency runs from when a request was due. It is NULL unless `load_outcome` is `steady`.
+    offered_per_s: Annotated[Number, _is("Items that arrived a second; NULL where every stream was kept busy.")] = None
+    served_per_s: Annotated[Number, _is("Items that were answered a second, copies included.")] = None
+    served_low_per_s: Annotated[Number, _is("Lower end of that rate's 95% interval over processes.")] = None
+    served_high_per_s: Annotated[Number, _is("Upper end of that interval.")] = None
+    load_outcome: Annotated[Text, _is("`steady`, `overloaded` (the device) or `generator_late` (the host).")] = None
+    load_note: Annotated[Text, _is("Why a load has no p99 or a search no answer, or that batches were padded.")] = None
+    wait_mean_ms: Annotated[Number, _is("Mean time from when a request was due until it was launched.")] = None
+    generator_late_p99_ms: Annotated[Number, _is("99th percentile of how late the host noticed an arrival.")] = None
+    gathered_mean: Annotated[Number, _is("The mean count of requests in a gathered batch.")] = None
 
     # Start-up, on `cold` and `after_build` rows: each stage's median over the processes
     import_ms: Annotated[Number, _is("Importing the backend's libraries.")] = None
@@ -248,6 +288,7 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
     io_tensors: Annotated[list[IoTensor] | None, _is("The engine's inputs and outputs.")] = None
     layers: Annotated[list[Layer] | None, _is("The engine's layers, on `warm` rows.")] = None
     nodes: Annotated[list[Node] | None, _is("The model's nodes that those layers compute.")] = None
+    timeline: Annotated[list[SoakInterval] | None, _is("A soak, interval by interval.")] = None
 
     def __post_init__(self) -> None:
         """Format 1 names the calibration file only in `calibration`. `tables.py` and `views.sql` fill it in too."""

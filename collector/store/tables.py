@@ -58,7 +58,7 @@ REQUIRED_COLUMNS = ("schema_version", *(field.name for field in msgspec.structs.
 def to_table(rows: Sequence[Row]) -> pa.Table:
     records = [msgspec.structs.asdict(row) for row in rows]
     for record in records:
-        record |= {name: msgspec.to_builtins(record[name]) for name in ("io_tensors", "layers", "nodes")}
+        record |= {name: msgspec.to_builtins(record[name]) for name in ("io_tensors", "layers", "nodes", "timeline")}
     return pa.Table.from_pylist(records, ARROW_SCHEMA)
 
 

@@ -59,6 +59,12 @@ SWEEPS = {
     "weakly_typed": (["--weakly-typed", "off,on"], 2),
     "timing_cache_source": (["--timing-cache", "shared,new.cache,empty"], 3),
     "dla_core": (["--dla-core", "none,0,1"], 3),
+    "gather": (["--gather", "off,on"], 2),
+    # One case measures all its loads.
+    "streams": (["--streams", "4,1", "--streams", "2"], 1),
+    "asked_per_s": (["--rate", "0.5,4000"], 1),
+    "p99_budget_ms": (["--p99-ms", "2"], 1),
+    "soak_s": (["--soak", "60"], 1),
 }
 
 
