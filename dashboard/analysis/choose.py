@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from collector.case import MAIN_TRACK
 from collector.comparable import Excluded, exclusions, latest
+from collector.comparable.loads import ASSUMED_P99_MARGIN
 from collector.errors import UsageError
 from collector.findings.wording import figure, ms, near_one
 from collector.phases import WARM
@@ -15,8 +16,6 @@ from collector.shape_labels import ShapeLabels, shapes_order
 from collector.store.schema import Row
 from dashboard.analysis.ties import item_time, leaders
 
-# For a p99 from one process, which has no bound of its own. Between processes it moves by a few percent.
-ASSUMED_P99_MARGIN = 1.1
 _MATTERS = 1.05  # A condition is named if it changes a figure by this factor.
 
 Apart = Excluded  # Its earlier name.
