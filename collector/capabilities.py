@@ -11,6 +11,13 @@ QUANTIZED = ("int8", "fp8")
 # The output error to allow: several times what rounding alone costs a healthy network. TF32 has FP16's digits, but
 # networks have lost twice as much in it.
 TOLERANCES = {"fp32": 0.01, "tf32": 0.06, "fp16": 0.03, "bf16": 0.1, "int8": 0.25, "fp8": 0.3}
+# Kernels that add in no fixed order differ in their last digits, which is no fault.
+_SPREAD_SHARE = 0.25
+
+
+def allowed_spread(precision: str) -> float:
+    """How far executions on one input may differ. `precision` may also be `tf32`, which has FP16's digits."""
+    return _SPREAD_SHARE * TOLERANCES.get("fp16" if precision == "tf32" else precision, TOLERANCES["int8"])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,15 +6,11 @@ import msgspec
 import numpy as np
 
 from collector.backends.interface import Arrays
-from collector.capabilities import TOLERANCES
+from collector.capabilities import TOLERANCES, allowed_spread
 from collector.measure.output_error import Distance, distance
 from collector.models.model import Selection
 from collector.models.near_ties import settle_ties
 from collector.models.tensors import Array
-
-# Kernels that add in no fixed order differ in their last digits, which is no fault.
-_SPREAD_SHARE = 0.25
-_SPREAD_AS_FOR = {"tf32": "fp16"}
 
 
 class OutputCheck(msgspec.Struct, frozen=True, kw_only=True):
@@ -68,7 +64,7 @@ def check_outputs(
 def judged(check: OutputCheck, precision: str, max_error: float | None) -> OutputCheck:
     """The check with the verdict that its figures call for. `precision` may also be `tf32`."""
     tolerance = TOLERANCES.get(precision, TOLERANCES["int8"]) if max_error is None else max_error
-    steadiness = _SPREAD_SHARE * TOLERANCES.get(_SPREAD_AS_FOR.get(precision, precision), TOLERANCES["int8"])
+    steadiness = allowed_spread(precision)
     error, spread, nonfinite = check.output_error, check.output_spread, check.output_nonfinite
     failure = None
     if nonfinite:
