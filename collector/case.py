@@ -241,7 +241,7 @@ class Case(BuilderSettings, frozen=True, kw_only=True):
     duration_s: Annotated[float | None, Setting(
         "SECONDS", "Sample this long in each process.", number(_DAY_S, " of seconds"), flag="duration",
     )] = None
-    quick: Annotated[bool, Setting(None, "One process for 0.5 s, with no error bar.", parse_switch)] = False
+    quick: Annotated[bool, Setting(None, "One brief process, with no error bar.", parse_switch)] = False
     idle_gap_s: Annotated[float | None, Setting(
         "SECONDS", "Also time requests that each follow such a pause.", number(3600, " of seconds"),
         flag="idle_gap", sweep=by_commas, column=Column("Idle gap", "{:g} s gaps", phase=IDLE.name),

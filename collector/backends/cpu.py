@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 import onnxruntime
 
+from collector.backends.cpu_server import CpuServer
 from collector.backends.interface import (
     Arrays,
     BuildRequest,
@@ -29,7 +30,7 @@ from collector.capabilities import CPU
 from collector.errors import CaseFailedError, UnsupportedError
 from collector.models.runtime import explained, open_session, session_options, tensor_dtype, tensor_outputs
 from collector.models.tensors import cast_input
-from collector.shape_text import format_shape
+from collector.shape_text import Shapes, format_shape
 from collector.stats.percentiles import median
 from collector.store.schema import IoTensor, Layer
 
@@ -65,6 +66,15 @@ class CpuBackend:
         with stopwatch.stage("deserialize_ms"):
             session = open_session(request.engine_path, session_options("DISABLE_ALL"))
         yield CpuRunner(session, request.engine_path, inputs)
+
+    def serve(self, request: LoadRequest) -> CpuServer:
+        session = open_session(request.engine_path, session_options("DISABLE_ALL"))
+
+        def takes(inputs: Arrays) -> bool:
+            sizes = (zip(each.shape, inputs[each.name].shape, strict=False) for each in session.get_inputs())
+            return all(declared == size for pairs in sizes for declared, size in pairs if isinstance(declared, int))
+
+        return CpuServer(lambda inputs: CpuRunner(session, request.engine_path, inputs), takes)
 
 
 class CpuRunner:
@@ -104,6 +114,13 @@ class CpuRunner:
 
     def copy_times_ms(self) -> None:
         return None
+
+    def other_shapes(self) -> list[Shapes]:
+        return []
+
+    def request_at(self, inputs: Arrays) -> Timing:
+        self.feed(inputs)
+        return self.request()
 
     def profile_layers(self, runs: int) -> list[Layer]:
         """The profile has the types that each kernel was given, which shows an FP16 model that ran in FP32."""

@@ -90,12 +90,18 @@ def own_free_memory_bytes(index: int) -> int | None:
     return None if describe_gpu(index).shares_host_memory else free_memory_bytes()
 
 
+def fall_in_free_memory(before_bytes: int | None) -> int | None:
+    used_bytes = 0 if before_bytes is None else before_bytes - free_memory_bytes()
+    return used_bytes if used_bytes > 0 else None  # Else a neighbour freed memory meanwhile.
+
+
 class Resources(contextlib.ExitStack):
     def stream(self) -> Any:
         return self._own(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING), driver.cuStreamDestroy)
 
-    def event(self) -> Any:
-        return self._own(driver.cuEventCreate(0), driver.cuEventDestroy)
+    def event(self, timed: bool = True) -> Any:
+        flags = 0 if timed else int(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+        return self._own(driver.cuEventCreate(flags), driver.cuEventDestroy)
 
     def device_memory(self, size_bytes: int) -> Any:
         return self._own(driver.cuMemAlloc(max(size_bytes, 1)), driver.cuMemFree)

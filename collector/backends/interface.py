@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -117,6 +117,12 @@ class Runner(Protocol):
     def copy_times_ms(self) -> tuple[float, float] | None:
         """The times to copy the inputs in and the outputs out once, if there are copies."""
 
+    def other_shapes(self) -> list[Shapes]:
+        """The min, opt and max shapes of the engine's range, but for those that it has now."""
+
+    def request_at(self, inputs: Arrays) -> Timing:
+        """Set these shapes, and make one plain request. End with the runner's own inputs, and replay no graph after."""
+
     def profile_layers(self, runs: int) -> list[Layer]:
         """The layers with their median times. Nothing may be timed after this."""
 
@@ -124,6 +130,37 @@ class Runner(Protocol):
 
     def runtime_cache(self) -> bytes:
         """The kernels that were compiled while loading."""
+
+
+class Streams(Protocol):
+    """Numbered streams, each with at most one request in flight."""
+
+    @property
+    def tolerated_lateness_s(self) -> float:
+        """A generator that is no later than this is never blamed."""
+
+    def launch(self, stream: int, batch: int) -> None:
+        """Start a whole request with one of the stream's batches, and return at once."""
+
+    def wait(self, until: float) -> int | None:
+        """A stream that has answered, or None once `perf_counter` reaches this time. It always looks once."""
+
+
+class Server(Protocol):
+    """A loaded engine that serves on several streams at once."""
+
+    streams: Streams
+    runners: list[list[Runner]]  # For each stream, one for each batch. They hold the outputs.
+    graph_note: str | None  # Why launches are plain, though graphs were asked for.
+
+    def takes(self, inputs: Arrays) -> bool:
+        """Whether the engine accepts these shapes."""
+
+    def grow(self, count: int, batches: Sequence[Arrays], graphs: bool) -> None:
+        """Have at least so many streams. A new one runs each batch once."""
+
+    def memory_bytes(self) -> int | None:
+        """The GPU memory that the engine and all its streams have taken."""
 
 
 class Backend(Protocol):
@@ -141,3 +178,6 @@ class Backend(Protocol):
         self, request: LoadRequest, inputs: Arrays, stopwatch: Stopwatch
     ) -> contextlib.AbstractContextManager[Runner]:
         """Get ready to run, without running anything."""
+
+    def serve(self, request: LoadRequest) -> contextlib.AbstractContextManager[Server]:
+        """Load an engine, with no stream yet."""

@@ -60,6 +60,19 @@ class RequestTimer:
         latency_ms = (perf_counter() - began) * 1000
         return Timing(latency_ms, self._elapsed_ms(), (launched - launching) * 1000)
 
+    def launcher(self, as_graph: bool) -> Callable[[], None]:
+        """A call that puts a whole request on the stream, and does not wait. A graph holds the copies too."""
+
+        def enqueue() -> None:
+            self._copy_in()
+            self._enqueue()
+            self._copy_out()
+
+        if not as_graph:
+            return enqueue
+        graph, stream = self._resources.graph(self._stream, enqueue), self._stream
+        return lambda: check(driver.cuGraphLaunch(graph, stream))
+
     def queued_ms(self, count: int) -> float:
         launch = self._replay if self._replaying else self._enqueue
         launch()  # The clock starts behind work that is already queued.

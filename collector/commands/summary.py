@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import msgspec
-from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from collector.case import Case
+from collector.commands.load_summary import print_loads
+from collector.commands.tables import plain_table as plain_table
 from collector.findings import explain, print_findings
 from collector.findings.terminal import print_wrapped
 from collector.findings.wording import counted, figure, kept_wider, near_one, printable
@@ -70,12 +71,15 @@ def print_results(rows: Sequence[Row], run_id: str, store: str, as_json: bool, e
         console.print(_table(cases, cold))
         _print_accuracy(console, cases)
         _print_errors(console, cases)
+        ids = {row.case_id for row in cases}
+        print_loads(console, [row for row in rows if row.case_id in ids])
         console.print()
-    if cold:
+    timed = any(row.is_timed for row in warm)
+    if timed:
         print_wrapped(console, _LEGEND, style="dim")
         if any(row.timing_only for row in warm):
             print_wrapped(console, "* Calibrated on generated data: good for timing only.", style="dim")
-    if cold and explained:
+    if timed and explained:
         console.print()
         print_findings(findings, console, brief=True)
     if rows:
@@ -84,10 +88,6 @@ def print_results(rows: Sequence[Row], run_id: str, store: str, as_json: bool, e
 
 def results_console() -> Console:
     return Console(highlight=False, width=min(Console().width, _WIDTH) if sys.stdout.isatty() else _WIDTH)
-
-
-def plain_table() -> Table:
-    return Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
 
 
 def _title(row: Row, shapes: str) -> str:

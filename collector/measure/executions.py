@@ -15,17 +15,21 @@ class Executions:
     """Only outputs that differ are kept: a healthy engine gives the same bytes every time."""
 
     def __init__(self, first: Arrays) -> None:
-        self._distinct = [first]
+        self.distinct = [first]
         self._count = 1
 
     def collect(self, runner: Runner) -> None:
         for _ in range(EXECUTIONS_PER_MODE):
             runner.clear_outputs()
             runner.request()
-            outputs = runner.outputs()
-            self._count += 1
-            if not any(_identical(outputs, seen) for seen in self._distinct):
-                self._distinct.append(outputs)
+            self.add(runner.outputs())
+
+    def add(self, *executions: Arrays, out_of: int | None = None) -> None:
+        """`out_of` is how many were looked at, if these are only the worst of them."""
+        self._count += len(executions) if out_of is None else out_of
+        for outputs in executions:
+            if not any(_identical(outputs, seen) for seen in self.distinct):
+                self.distinct.append(outputs)
 
     def check(
         self,
@@ -35,7 +39,7 @@ class Executions:
         selections: Sequence[Selection] = (),
         random_outputs: Collection[str] = (),
     ) -> OutputCheck:
-        executions = self._distinct if len(self._distinct) > 1 else self._distinct * 2
+        executions = self.distinct if len(self.distinct) > 1 else self.distinct * 2
         check = check_outputs(executions, reference, precision, max_error, selections, random_outputs)
         return msgspec.structs.replace(check, output_executions=self._count)
 

@@ -39,6 +39,7 @@ class GpuSample(msgspec.Struct, frozen=True, kw_only=True):
     power_w: float | None = None  # NVML's mean over the last second.
     throttle_reasons: frozenset[str] | None = None
     other_processes: int | None = None
+    read_at: float | None = None  # On the monotonic clock, which all processes share.
 
 
 class GpuState(msgspec.Struct, frozen=True, kw_only=True):

@@ -8,6 +8,7 @@ from collector.errors import UserError
 from collector.measure.accuracy import Accuracy
 from collector.measure.engines import Engine
 from collector.measure.gpu_state import GpuFacts, GpuSample
+from collector.measure.load.points import Measured
 from collector.measure.phases import ProcessTimings, Start
 from collector.measure.plan import Plan
 from collector.measure.prepare import Prepared
@@ -28,6 +29,7 @@ class Outcome:
     processes: list[ProcessTimings] = field(default_factory=list)
     accuracy: Accuracy | None = None
     gpu_samples: list[GpuSample] = field(default_factory=list)
+    loads: list[Measured] = field(default_factory=list)
 
     @contextlib.contextmanager
     def attempt(self) -> Iterator[None]:

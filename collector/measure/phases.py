@@ -5,19 +5,18 @@ import gc
 import math
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import msgspec
 
 from collector.backends.choice import open_backend
-from collector.backends.interface import Footprint, LoadRequest, Runner, Stopwatch, Timing
+from collector.backends.interface import Footprint, Runner, Stopwatch, Timing
 from collector.capabilities import capabilities
-from collector.case import Backend, Case
 from collector.measure.executions import Executions
 from collector.measure.output_check import OutputCheck
+from collector.measure.shape_change import ShapeChange, time_shape_change
+from collector.measure.trial import Trial as Trial
 from collector.measure.worker import announce_sampling
-from collector.models.model import Selection
-from collector.models.tensors import load_arrays
+from collector.phases import SHAPE_CHANGE
 from collector.stats.percentiles import median
 from collector.stats.stopping import MAX_WARM_UP_S, WARM_UP_BLOCK_S, StoppingRule, has_levelled_off
 from collector.store.schema import Layer
@@ -30,19 +29,6 @@ PROFILED_RUNS = 5
 IDLE_S = 3.0  # A process idles about this long, within these bounds on the count of requests.
 IDLE_TIMINGS = (3, 100)
 _DLA_NOTE = "A CUDA graph cannot hold a DLA's work."
-
-
-class Trial(msgspec.Struct, frozen=True, kw_only=True):
-    """All that a worker needs to time a case."""
-
-    case: Case
-    backend: Backend
-    precision: str
-    load: LoadRequest
-    inputs_path: str
-    reference_path: str | None
-    selections: tuple[Selection, ...] = ()
-    random_outputs: tuple[str, ...] = ()
 
 
 class Start(msgspec.Struct, frozen=True):
@@ -73,6 +59,7 @@ class ProcessTimings(msgspec.Struct, frozen=True, kw_only=True):
     footprint: Footprint
     check: OutputCheck
     warnings: tuple[str, ...] = ()
+    shape_change: ShapeChange | None = None
 
 
 def get_ready() -> None:
@@ -82,8 +69,7 @@ def get_ready() -> None:
 def time_start(trial: Trial) -> tuple[Start, bytes | None]:
     """Only the start, as after a build. Gives the runtime cache too, if the case has one that is not filled yet."""
     with _Loaded(trial) as loaded:
-        unfilled = trial.load.runtime_cache and trial.load.runtime_cache_path is None
-        return loaded.start, loaded.runner.runtime_cache() if unfilled else None
+        return loaded.start, loaded.runner.runtime_cache() if trial.lacks_kernels else None
 
 
 def time_process(trial: Trial, with_layers: bool) -> ProcessTimings:
@@ -93,9 +79,9 @@ def time_process(trial: Trial, with_layers: bool) -> ProcessTimings:
         executions.collect(runner)
         has_graphs = capabilities(trial.backend).cuda_graphs
         graph_note = _DLA_NOTE if case.dla_core is not None else None
-        if has_graphs and case.cuda_graph and graph_note is None:
+        if trial.wants_graph:
             graph_note = runner.use_graph(True)
-        graph_used = has_graphs and case.cuda_graph and graph_note is None
+        graph_used = trial.wants_graph and graph_note is None
 
         warm_up(runner.request)
         announce_sampling(True)
@@ -113,8 +99,8 @@ def time_process(trial: Trial, with_layers: bool) -> ProcessTimings:
             time_for(runner.request, PROBE_S / 3)
             other_mode = time_for(runner.request, PROBE_S, PROBE_TIMINGS)
         footprint, warnings = runner.footprint(), open_backend(trial.backend, case.gpu).take_warnings()
+        changed = time_shape_change(runner, loaded.inputs, executions) if case.times(SHAPE_CHANGE) else None
         layers = runner.profile_layers(PROFILED_RUNS) if with_layers else []
-    reference = load_arrays(Path(trial.reference_path)) if trial.reference_path else None
     return ProcessTimings(
         start=loaded.start,
         warm=warm,
@@ -127,7 +113,8 @@ def time_process(trial: Trial, with_layers: bool) -> ProcessTimings:
         layers=layers,
         footprint=footprint,
         warnings=warnings,
-        check=executions.check(reference, trial.precision, case.max_error, trial.selections, trial.random_outputs),
+        shape_change=changed,
+        check=trial.check(executions, trial.reference()),
     )
 
 
@@ -174,11 +161,11 @@ class _Loaded(contextlib.ExitStack):
 
     def __init__(self, trial: Trial) -> None:
         super().__init__()
-        inputs, stopwatch = load_arrays(Path(trial.inputs_path)), Stopwatch()
+        self.inputs, stopwatch = trial.inputs(), Stopwatch()
         with stopwatch.stage("import_ms"):
             backend = open_backend(trial.backend, trial.case.gpu)
         gc.disable()  # A collection in the middle of a request would be timed.
-        self.runner: Runner = self.enter_context(backend.load(trial.load, inputs, stopwatch))
+        self.runner: Runner = self.enter_context(backend.load(trial.load, self.inputs, stopwatch))
         first = self.runner.request()
         self.executions = Executions(self.runner.outputs())
         following = [self.runner.request().latency_ms for _ in range(NEXT_INFERENCES)]

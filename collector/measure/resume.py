@@ -28,9 +28,9 @@ def split_stored(plans: Sequence[Plan], store: Store, run_id: str) -> tuple[list
     """The rows of each case that the run has, and the plans that are left. A case that failed is tried again."""
     by_case: dict[str, list[Row]] = defaultdict(list)
     for row in store.run_rows(run_id):
-        if row.status != "failed":
-            by_case[row.case_id].append(row)
-    stored = {key_of(row, _SAME_CASE): rows for rows in by_case.values() for row in WARM.rows(rows)}
+        by_case[row.case_id].append(row)
+    whole = (rows for rows in by_case.values() if all(row.status != "failed" for row in rows))
+    stored = {key_of(row, _SAME_CASE): rows for rows in whole for row in WARM.rows(rows)}
     done, left = [], []
     for plan in plans:
         (planned,) = outcome_rows(Outcome(plan, UsageError()), run_id)  # With any failure, it is a row of the settings.

@@ -2,6 +2,7 @@
 
 import socket
 import uuid
+from collections.abc import Iterator
 from datetime import datetime, timezone
 from pathlib import Path
 
@@ -11,15 +12,16 @@ from collector import __version__
 from collector.backends.layers import summarize_layers
 from collector.backends.node_mapping import in_model
 from collector.capabilities import capabilities
-from collector.errors import UnsupportedError
+from collector.errors import UnsupportedError, UserError
 from collector.measure.gpu_state import summarize
+from collector.measure.load.columns import load_columns, point_case
 from collector.measure.outcome import Outcome
 from collector.measure.plan import Plan
-from collector.measure.timing_columns import Columns, distribution, start_columns, warm_columns
+from collector.measure.timing_columns import Columns, distribution, shape_change_columns, start_columns, warm_columns
 from collector.measure.trtexec_command import trtexec_command
 from collector.measure.verdict import final_check
 from collector.models.tensors import FLOAT_TYPES
-from collector.phases import AFTER_BUILD, COLD, IDLE, WARM
+from collector.phases import AFTER_BUILD, COLD, IDLE, SHAPE_CHANGE, WARM
 from collector.settings.table import setting_columns
 from collector.shape_text import format_shapes
 from collector.store.formats import versioned
@@ -41,12 +43,47 @@ def outcome_rows(outcome: Outcome, run_id: str) -> list[Row]:
         **_engine_columns(outcome),
     }
     if outcome.failure is not None:
-        status = "unsupported" if isinstance(outcome.failure, UnsupportedError) else "failed"
-        phases: list[Columns] = [{"phase": WARM.name, "status": status, "error": str(outcome.failure)}]
+        phases: list[Columns] = [{"phase": WARM.name, **_failure_columns(outcome.failure)}]
     else:
-        shared |= _result_columns(outcome)
-        phases = _phase_columns(outcome, shared.pop("power_w"))
+        results = _result_columns(outcome)
+        timed = [*_phase_columns(outcome, results.pop("power_w")), *_shape_change_rows(outcome), *_load_rows(outcome)]
+        phases = [phase if "status" in phase else results | phase for phase in timed]
     return [versioned(Row(id=new_id(), **(shared | phase))) for phase in phases]
+
+
+def _failure_columns(failure: UserError) -> Columns:
+    return {"status": "unsupported" if isinstance(failure, UnsupportedError) else "failed", "error": str(failure)}
+
+
+def _shape_change_rows(outcome: Outcome) -> Iterator[Columns]:
+    changes = [process.shape_change for process in outcome.processes if process.shape_change]
+    failure = next((each.failure for each in changes if each.failure), None)
+    for kind in ("first", "alternating") if changes else ():
+        processes = [getattr(each, kind) for each in changes]
+        yield {
+            "phase": SHAPE_CHANGE.name,
+            "shape_change": kind,
+            "changed_shapes": ";".join(processes[0].other_shapes),
+            "cuda_graph_used": False,
+            "trtexec_command": None,
+            **(_failure_columns(UnsupportedError(failure)) if failure else shape_change_columns(processes)),
+        }
+
+
+def _load_rows(outcome: Outcome) -> Iterator[Columns]:
+    plan, warm = outcome.plan, outcome.processes[0]
+    for measured in outcome.loads:
+        point = measured.point
+        commands = _commands(replace(plan, case=point_case(plan.case, measured)))
+        is_like_trtexec = point.offered_per_s is None and not (point.soak or point.searched)
+        trtexec = f"{commands['trtexec_command']} --infStreams={point.streams}" if is_like_trtexec else None
+        columns = {**load_columns(measured, plan.case), **commands, "trtexec_command": trtexec}
+        if measured.failure:
+            columns |= _failure_columns(measured.failure)
+        elif capabilities(plan.platform.backend).cuda_graphs:
+            note = measured.processes[0].graph_note or warm.graph_note
+            columns |= {"cuda_graph_used": plan.case.cuda_graph and note is None, "cuda_graph_note": note}
+        yield columns
 
 
 def _phase_columns(outcome: Outcome, power_w: float | None) -> list[Columns]:
@@ -61,7 +98,9 @@ def _phase_columns(outcome: Outcome, power_w: float | None) -> list[Columns]:
     )
     batch_size = (plan.binding and plan.binding.batch_size) or 1
 
-    phases = [{"phase": COLD.name, **plain, **start_columns([process.start for process in processes])}]
+    phases = []
+    if plan.case.times(COLD):
+        phases.append({"phase": COLD.name, **plain, **start_columns([process.start for process in processes])})
     if outcome.after_build is not None:
         phases.append({"phase": AFTER_BUILD.name, **plain, **start_columns([outcome.after_build])})
     layers, nodes = in_model(processes[0].layers, outcome.nodes) if outcome.nodes else (processes[0].layers, [])

@@ -9,33 +9,36 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 
 import msgspec
 
-from collector.backends.interface import LoadRequest
-from collector.cache import Cache, cache_key
+from collector.cache import Cache
 from collector.capabilities import capabilities
 from collector.errors import UserError
 from collector.measure.engines import get_engine
 from collector.measure.evaluation import evaluate, needs_evaluation
 from collector.measure.gpu_state import GpuFacts, Monitor, open_monitor
 from collector.measure.host import parallel_workers
+from collector.measure.load.schedule import LoadSchedule
+from collector.measure.load.serving import open_session
 from collector.measure.outcome import Outcome
 from collector.measure.phases import Start, Trial, get_ready, time_process, time_start
 from collector.measure.plan import Notify, Plan, hold_device
 from collector.measure.prepare import prepare_data, prepare_model, prepare_nodes
 from collector.measure.process import Budget, Worker
 from collector.measure.survey import check_unchanged
+from collector.measure.trials import Trials
 from collector.measure.watch import GpuWatcher
 from collector.measure.worker import Advance
+from collector.phases import AFTER_BUILD
 
-_RUNTIME_CACHE_FILE = "kernels"
 _MOST_STARTED_AHEAD = 3  # for each case: Python starts while models are prepared, and not between timings
 
 
 class _Task:
     builder: Worker
 
-    def __init__(self, plan: Plan, gpu: GpuFacts | None) -> None:
+    def __init__(self, plan: Plan, gpu: GpuFacts | None, cache: Cache) -> None:
         self.plan, self.case = plan, plan.case
         self.outcome = Outcome(plan, plan.failure, gpu)
+        self.trials = Trials(self.outcome, cache)
         self.budget = Budget(plan.case.timeout_s)
         self.waiting: list[Worker] = []  # started, but they have touched neither the backend nor the engine
 
@@ -66,7 +69,7 @@ class Sweep:
             monitored = open_monitor(platform.gpu_uuid) if platform.gpu_uuid else contextlib.nullcontext()
             with hold_device(platform, self._notify), monitored as monitor, contextlib.ExitStack() as stack:
                 gpu = monitor.facts() if monitor else None
-                tasks = [_Task(plan, gpu) for plan in wave]
+                tasks = [_Task(plan, gpu, self._cache) for plan in wave]
                 if _alive(tasks):
                     self._get_ready(_alive(tasks), stack)
                 for task in tasks:
@@ -105,7 +108,9 @@ class Sweep:
                 if one_at_a_time:
                     self._build(_alive([task]))
                 self._time_after_build(task)
-                task.builder.close()
+                if not task.trials.compiles_ahead:
+                    task.builder.close()
+            self._compile_kernels([task for task in _alive(tasks) if task.trials.compiles_ahead])
 
     def _describe_nodes(self, tasks: list[_Task]) -> None:
         for task in tasks:
@@ -124,19 +129,32 @@ class Sweep:
                 task.outcome.engine = task.builder.result()
 
     def _time_after_build(self, task: _Task) -> None:
-        outcome = task.outcome
-        if outcome.failure is None and outcome.engine and outcome.engine.cached is False and not task.case.quick:
+        outcome, case = task.outcome, task.case
+        is_new = outcome.failure is None and outcome.engine and outcome.engine.cached is False
+        if is_new and case.times(AFTER_BUILD) and not case.quick:
             self._doing("Timing after the build", [task.plan])
             with outcome.attempt():
-                outcome.after_build = self._start(task, task.builder)
+                outcome.after_build = _start(task, task.builder, task.trials.for_a_start())
+
+    def _compile_kernels(self, tasks: list[_Task]) -> None:
+        """All at once. If the GPU has no room for that, a case's kernels are compiled when it is timed."""
+        compiling = [task for task in tasks if task.trials.for_timing().lacks_kernels]
+        if compiling:
+            self._doing("Compiling kernels for", [task.plan for task in compiling])
+        for task in compiling:
+            task.builder.submit(time_start, task.trials.for_timing())
+        for task in compiling:
+            with contextlib.suppress(UserError):
+                task.trials.keep_kernels(task.builder.result()[1])
+            task.builder.close()
 
     def _time(self, task: _Task, monitor: Monitor | None) -> None:
         self._doing("Timing", [task.plan])
-        trial = self._trial(task)
-        if trial.load.runtime_cache and trial.load.runtime_cache_path is None:
+        trial = task.trials.for_timing()
+        if trial.lacks_kernels:
             with Worker(task.budget) as worker:
-                self._start(task, worker)
-            trial = self._trial(task)
+                _start(task, worker, trial)
+            trial = task.trials.for_timing()
         watcher = GpuWatcher(monitor) if monitor else None
         for index in range(task.case.processes):
             with task.fresh_worker() as worker:
@@ -144,8 +162,21 @@ class Sweep:
                 if index == task.case.processes - 1:
                     self._evaluate(task, worker, trial)
         task.outcome.gpu_samples = watcher.samples if watcher else []
+        if task.case.has_load:
+            task.outcome.loads = LoadSchedule(
+                task.case, task.budget, lambda: self._server(task), monitor, lambda step: self._doing(step, [task.plan])
+            ).measure()
         if task.case.is_saved_engine and task.plan.inspected:
             check_unchanged(task.case, task.plan.inspected)
+
+    def _server(self, task: _Task) -> Worker:
+        """A fresh process with the engine loaded."""
+        with contextlib.ExitStack() as stack:
+            worker = stack.enter_context(Worker(task.budget))
+            worker.on_advance = self._advanced
+            task.trials.keep_kernels(worker.call(open_session, task.trials.for_load()), task.case.gather)
+            stack.pop_all()
+        return worker
 
     def _evaluate(self, task: _Task, worker: Worker, trial: Trial) -> None:
         """After the last timing, in the process that made it."""
@@ -156,35 +187,11 @@ class Sweep:
             arguments = task.plan, outcome.prepared, outcome.reference, trial.load, self._cache
             outcome.accuracy = worker.call(evaluate, *arguments)
 
-    def _start(self, task: _Task, worker: Worker) -> Start:
-        start, kernels = worker.call(time_start, self._trial(task))
-        if kernels is not None:
-            self._cache.get(
-                _runtime_cache_key(task), lambda folder: (folder / _RUNTIME_CACHE_FILE).write_bytes(kernels)
-            )
-        return start
 
-    def _trial(self, task: _Task) -> Trial:
-        case, engine, reference = task.case, task.outcome.engine, task.outcome.reference
-        assert engine is not None and reference is not None
-        folder = self._cache.find(_runtime_cache_key(task)) if case.runtime_cache else None
-        load = LoadRequest(
-            engine_path=engine.path,
-            plugins=case.plugins,
-            dla_core=case.dla_core,
-            runtime_cache=case.runtime_cache,
-            runtime_cache_path=str(folder / _RUNTIME_CACHE_FILE) if folder else None,
-        )
-        return Trial(
-            case=case,
-            backend=task.plan.platform.backend,
-            precision=task.plan.precision,
-            load=load,
-            inputs_path=reference.inputs_path,
-            reference_path=reference.outputs_path,
-            selections=reference.selections,
-            random_outputs=reference.random_outputs,
-        )
+def _start(task: _Task, worker: Worker, trial: Trial) -> Start:
+    start, kernels = worker.call(time_start, trial)
+    task.trials.keep_kernels(kernels)
+    return start
 
 
 def _finish_preparing(tasks: list[_Task], reference_workers: dict[bytes, Worker]) -> None:
@@ -207,13 +214,6 @@ def _finish_preparing(tasks: list[_Task], reference_workers: dict[bytes, Worker]
 
 def _alive(tasks: list[_Task]) -> list[_Task]:
     return [task for task in tasks if task.outcome.failure is None]
-
-
-def _runtime_cache_key(task: _Task) -> str:
-    engine, gpu = task.outcome.engine, task.outcome.gpu
-    return cache_key(
-        "kernels", engine and engine.hash, task.plan.platform, task.plan.binding, gpu and gpu.driver_version
-    )
 
 
 def _waves(plans: Sequence[Plan]) -> Iterator[list[Plan]]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from collector.backends.interface import Timing
 from collector.measure.phases import ProcessTimings, Start
+from collector.measure.shape_change import Changes
 from collector.stats.intervals import t_interval
 from collector.stats.percentiles import median, nearest_rank, rank_interval, tail_percentile
 
@@ -24,21 +25,38 @@ def distribution(processes: Sequence[Sequence[Timing]]) -> Columns:
         "enqueue_p50_ms": _middle(timing.enqueue_ms for timings in processes for timing in timings),
     }
     for metric in ("latency", "compute"):
-        by_process = [[rounded(getattr(timing, f"{metric}_ms")) for timing in timings] for timings in processes]
-        samples = [value for times_ms in by_process for value in times_ms]
-        ordered = sorted(samples)
-        p50, mean = nearest_rank(ordered, 50), statistics.fmean(ordered)
-        columns |= {f"{metric}_samples_ms": samples, f"{metric}_p50_ms": p50, f"{metric}_mean_ms": rounded(mean)}
-        columns |= {f"{metric}_p{percent}_ms": tail_percentile(ordered, percent) for percent in (90, 95, 99)}
-        columns |= _bounds(f"{metric}_p50", t_interval([median(times_ms) for times_ms in by_process], p50))
-        if metric == "latency":
-            columns |= {"latency_min_ms": ordered[0], "latency_max_ms": ordered[-1]}
-            columns |= _bounds("latency_p99", _p99_interval(by_process, ordered))
-        elif len(ordered) > 1 and mean > 0:
-            columns["compute_cv_percent"] = round(
-                100 * math.dist(ordered, [mean] * len(ordered)) / math.sqrt(len(ordered)) / mean, 3
-            )
+        columns |= percentile_columns(metric, [[getattr(each, f"{metric}_ms") for each in own] for own in processes])
     return columns
+
+
+def percentile_columns(metric: str, processes: Sequence[Sequence[float]]) -> Columns:
+    """`metric` is `latency` or `compute`."""
+    by_process = [list(map(rounded, times_ms)) for times_ms in processes]
+    samples = [value for times_ms in by_process for value in times_ms]
+    ordered = sorted(samples)
+    p50, mean = nearest_rank(ordered, 50), statistics.fmean(ordered)
+    columns: Columns = {f"{metric}_samples_ms": samples, f"{metric}_p50_ms": p50, f"{metric}_mean_ms": rounded(mean)}
+    columns |= {f"{metric}_p{percent}_ms": tail_percentile(ordered, percent) for percent in (90, 95, 99)}
+    columns |= _bounds(f"{metric}_p50", t_interval([median(times_ms) for times_ms in by_process], p50))
+    if metric == "latency":
+        columns |= {"latency_min_ms": ordered[0], "latency_max_ms": ordered[-1]}
+        columns |= _bounds("latency_p99", _p99_interval(by_process, ordered))
+    elif len(ordered) > 1 and mean > 0:
+        columns["compute_cv_percent"] = round(
+            100 * math.dist(ordered, [mean] * len(ordered)) / math.sqrt(len(ordered)) / mean, 3
+        )
+    return columns
+
+
+def shape_change_columns(processes: Sequence[Changes]) -> Columns:
+    counts = [len(each.latencies_ms) for each in processes]
+    return {
+        **percentile_columns("latency", [each.latencies_ms for each in processes]),
+        "timing_count": sum(counts),
+        "process_count": len(counts),
+        "process_timing_counts": counts,
+        "steady_latency_p50_ms": _middle(time_ms for each in processes for time_ms in each.steady_ms),
+    }
 
 
 def start_columns(starts: Sequence[Start]) -> Columns:

@@ -27,10 +27,31 @@ def final_check(outcome: Outcome) -> OutputCheck:
         check = replace(check, output_nonfinite=max(check.output_nonfinite, accuracy.nonfinite))
     elif is_rounded_by_hand(plan):
         unchecked = unchecked or _NOT_ROUNDED
-    check = judged(check, "tf32" if _may_use_tf32(outcome) else plan.precision, plan.case.max_error)
+    precision = "tf32" if _may_use_tf32(outcome) else plan.precision
+    alone = judged(check, precision, plan.case.max_error)
+    check = judged(_with_loads(check, outcome), precision, plan.case.max_error)
+    if check.failure and not alone.failure:
+        check = replace(check, failure=f"{check.failure} It showed only under load.")
     if unchecked and not check.failure:
         return replace(check, output_check="unchecked", output_error=None, output_tolerance=None, output_note=unchecked)
     return check
+
+
+def _with_loads(check: OutputCheck, outcome: Outcome) -> OutputCheck:
+    """Loads run the timed batch. Their error counts where it is clearly more than that batch has alone."""
+    checks = [load.check for measured in outcome.loads for load in measured.processes if load.check]
+    if not checks:
+        return check
+    loaded = worst_check(checks)
+    timed_error = max(process.check.output_error or 0 for process in outcome.processes)
+    if (loaded.output_error or 0) > max(2 * timed_error, check.output_error or 0):
+        check = replace(check, output_error=loaded.output_error, output_note=loaded.output_note)
+    return replace(
+        check,
+        output_spread=max(check.output_spread, loaded.output_spread),
+        output_nonfinite=max(check.output_nonfinite, loaded.output_nonfinite),
+        output_executions=check.output_executions + loaded.output_executions,
+    )
 
 
 def _may_use_tf32(outcome: Outcome) -> bool:

@@ -26,4 +26,5 @@ class GpuWatcher:
         # The warm-up that came before is the same load, and makes up for the delay of the messages.
         covered = time.monotonic() - self._since + 0.05 >= _POWER_WINDOW_S
         sample = self._monitor.sample([self._pid])
-        self.samples.append(sample if covered else msgspec.structs.replace(sample, power_w=None))
+        power_w = sample.power_w if covered else None
+        self.samples.append(msgspec.structs.replace(sample, power_w=power_w, read_at=time.monotonic()))

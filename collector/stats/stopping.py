@@ -9,6 +9,7 @@ from collector.stats.percentiles import TIMINGS_NEEDED, median, rank_interval
 MIN_SAMPLING_S = 1.0  # NVML averages power over a second.
 MAX_SAMPLING_S = 10.0
 QUICK_SAMPLING_S = 0.5
+MAX_QUICK_SAMPLING_S = 1.5  # Enough for the p99 of a request that takes 2 ms.
 MAX_TIMINGS = 1_000_000  # A process stops here even under --duration, since every timing is kept.
 MEDIAN_PRECISION = 0.005  # A quarter of the smallest difference that we call faster or slower.
 
@@ -25,7 +26,7 @@ def has_levelled_off(block_medians_ms: Sequence[float]) -> bool:
 
 
 class StoppingRule(msgspec.Struct, frozen=True):
-    """One process's rule. With a `fixed_reason` it samples for `min_s` and no longer."""
+    """One process's rule. With a `fixed_reason` it passes `min_s` only for `min_timings` that are in reach."""
 
     min_s: float
     max_s: float
@@ -37,7 +38,7 @@ class StoppingRule(msgspec.Struct, frozen=True):
         if duration_s is not None:
             return cls(duration_s, duration_s, 1, "duration")
         if quick:
-            return cls(QUICK_SAMPLING_S, QUICK_SAMPLING_S, 1, "quick")
+            return cls(QUICK_SAMPLING_S, MAX_QUICK_SAMPLING_S, TIMINGS_NEEDED[99], "quick")
         return cls(MIN_SAMPLING_S, MAX_SAMPLING_S, -(-TIMINGS_NEEDED[99] // processes))
 
     def reason_to_stop(self, elapsed_s: float, timings_ms: Sequence[float]) -> str | None:
@@ -46,7 +47,8 @@ class StoppingRule(msgspec.Struct, frozen=True):
         if elapsed_s < self.min_s or not timings_ms:
             return None
         if self.fixed_reason:
-            return self.fixed_reason
+            will_have_enough = len(timings_ms) < self.min_timings <= len(timings_ms) * self.max_s / elapsed_s
+            return None if will_have_enough else self.fixed_reason
         if len(timings_ms) >= self.min_timings and _median_is_known(timings_ms):
             return "converged"
         return "time_cap" if elapsed_s >= self.max_s else None

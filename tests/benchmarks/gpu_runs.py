@@ -12,9 +12,17 @@ from pathlib import Path
 from collector.backends.choice import choose_backend
 from collector.cache import Cache
 from collector.case import Case
+from collector.measure.engines import get_engine
+from collector.measure.load.serving import open_session
+from collector.measure.outcome import Outcome
+from collector.measure.plan import Planner
+from collector.measure.prepare import prepare_data, prepare_model
+from collector.measure.process import Budget, Worker
+from collector.measure.trials import Trials
 from collector.models.convert import convert_model
 from collector.models.shapes import bind_shapes
 from collector.models.source import open_model
+from collector.suite import load_cases
 from tests.cli import collect
 
 _POLYGRAPHY = "import sys; from polygraphy.tools._main import main; sys.exit(main())"
@@ -37,6 +45,20 @@ def run_ours(*arguments):
     rows = json.loads(done.stdout)["rows"]
     assert all(row["status"] in ("ok", "invalid") for row in rows), done.stderr
     return rows, seconds
+
+
+def served_trial(model, *flags):
+    """What a worker needs to serve this case, with its kernels compiled. Flags are written `--name=value`."""
+    cache = Cache.from_environment()
+    (case,) = load_cases([model], dict(flag.removeprefix("--").split("=") for flag in flags))
+    (plan,) = Planner(cache, print).plan([case])
+    outcome, arguments = Outcome(plan), (plan.case, plan.inspected, plan.binding, cache)
+    with Worker(Budget(300)) as worker:
+        outcome.reference = worker.call(prepare_data, *arguments)
+        outcome.engine = worker.call(get_engine, plan, worker.call(prepare_model, *arguments, plan.platform), cache)
+        trials = Trials(outcome, cache)
+        trials.keep_kernels(worker.call(open_session, trials.for_load()))
+    return trials.for_load()
 
 
 def converted_resnet50(precision):

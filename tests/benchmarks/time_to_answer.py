@@ -12,15 +12,16 @@ ITERATIONS = {1: 500, 2: 300, 8: 150, 32: 50}  # By batch size: no more than fit
 def main():
     with empty_cache():
         sweep = ("--precision", ",".join(PRECISIONS), "--batch", ",".join(map(str, ITERATIONS)))
-        rows, ours_s = run_ours("builtin:resnet50", *sweep, "--quick")
+        rows, ours_s = run_ours("builtin:resnet50", *sweep, "--quick", "--phases=warm")
         models = [converted_resnet50(precision) for precision in PRECISIONS]
         theirs_s = sum(run_polygraphy(model, *effort) for model in models for effort in ITERATIONS.items())
-    cold_s = sum(row["time_to_first_result_ms"] or 0 for row in rows) / 1000
     print(hardware(rows[0]))
     print(
-        f"Ours {ours_s:.1f} s, Polygraphy {theirs_s:.1f} s: {ours_s / theirs_s:.2f}  {verdict(ours_s <= theirs_s / 2)}"
+        f"Ours {ours_s:.1f} s, Polygraphy {theirs_s:.1f} s: {ours_s / theirs_s:.2f}  {verdict(ours_s <= theirs_s / 4)}"
     )
-    print(f"Of ours, the twelve cold starts, each timed alone, took {cold_s:.1f} s.")
+    short = [row for row in rows if row["latency_p50_ms"] < 2]
+    with_p99 = sum(row["latency_p99_ms"] is not None for row in short)
+    print(f"{with_p99} of the {len(short)} cases under 2 ms have a p99  {verdict(with_p99 == len(short))}")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,11 @@
 """Warm compute time against the floor, and against a kernel of known duration.
 
-python -m tests.benchmarks.truth
+python -m tests.benchmarks.truth [--phases warm]
 """
 
 import ctypes
+import sys
+from contextlib import contextmanager
 
 from collector.measure.phases import sample, warm_up
 from collector.stats.percentiles import median
@@ -30,8 +32,9 @@ again:
 \0"""
 
 
-def time_spin_ms(duration_ms):
-    """Our loop's compute p50 for that kernel, between copies as in any request."""
+@contextmanager
+def spinning(duration_ms):
+    """The resources, stream and timer of requests that run that kernel between two copies."""
     from cuda.bindings import driver
 
     from collector.backends import cuda
@@ -49,6 +52,12 @@ def time_spin_ms(duration_ms):
         copies = [Copy(device, host.ctypes.data, 4096)], [Copy(host.ctypes.data, device, 4096)]
         timer = RequestTimer(resources, stream, launch, *copies)
         timer.request()
+        yield resources, stream, timer
+
+
+def time_spin_ms(duration_ms):
+    """Our loop's compute p50 for that kernel."""
+    with spinning(duration_ms) as (_, _, timer):
         timer.use_graph(True)
         warm_up(timer.request)
         warm = sample(timer.request, StoppingRule.for_effort(1, None, quick=True))
@@ -64,9 +73,8 @@ def report(label, found_ms, true_ms, allowed_us):
 
 def main():
     with empty_cache():
-        rows, _ = run_ours(
-            "builtin:tiny", "builtin:resnet18", "builtin:resnet50", "--precision=fp16", "--batch=1,32", "--quick"
-        )
+        models = "builtin:tiny", "builtin:resnet18", "builtin:resnet50"
+        rows, _ = run_ours(*models, "--precision=fp16", "--batch=1,32", "--quick", *sys.argv[1:])
     print(hardware(rows[0]))
     for row in rows:
         if row["phase"] == "warm":  # items_per_s is the floor: the graph replayed back to back between two events.

@@ -7,11 +7,11 @@ from typing import Any
 
 from collector.backends import cuda
 from collector.backends.interface import Arrays, BuildRequest, EngineDescription, LoadRequest, Platform, Stopwatch
-from collector.backends.trt.buffers import Buffers
 from collector.backends.trt.build import build_engine
-from collector.backends.trt.engine import choose_profile, describe_engine, deserialize, read_plan
+from collector.backends.trt.engine import describe_engine, deserialize, read_plan
 from collector.backends.trt.library import LIBRARIES
-from collector.backends.trt.runner import TensorRtRunner
+from collector.backends.trt.runner import TensorRtRunner, open_runner
+from collector.backends.trt.server import TensorRtServer
 from collector.capabilities import capabilities
 from collector.case import Backend as BackendName
 from collector.errors import UsageError, UserError
@@ -54,12 +54,17 @@ class TensorRtBackend:
 
     @contextlib.contextmanager
     def load(self, request: LoadRequest, inputs: Arrays, stopwatch: Stopwatch) -> Iterator[TensorRtRunner]:
-        with self._keeping_warnings(), self._load(request, inputs, stopwatch) as runner:
-            yield runner
+        with self._keeping_warnings(), self._engine(request, stopwatch) as (engine, resources, free_bytes):
+            yield open_runner(self._library, resources, engine, request, inputs, stopwatch, free_bytes)
 
     @contextlib.contextmanager
-    def _load(self, request: LoadRequest, inputs: Arrays, stopwatch: Stopwatch) -> Iterator[TensorRtRunner]:
-        library = self._library
+    def serve(self, request: LoadRequest) -> Iterator[TensorRtServer]:
+        with self._keeping_warnings(), self._engine(request, Stopwatch()) as (engine, resources, free_bytes):
+            yield TensorRtServer(self._library, resources, engine, request, free_bytes)
+
+    @contextlib.contextmanager
+    def _engine(self, request: LoadRequest, stopwatch: Stopwatch) -> Iterator[tuple[Any, cuda.Resources, int | None]]:
+        """With an owner for its contexts' resources, and the GPU's free memory before it was loaded."""
         with stopwatch.stage("cuda_start_ms"):
             cuda.start(self._gpu)
         free_bytes = cuda.own_free_memory_bytes(self._gpu)
@@ -67,21 +72,10 @@ class TensorRtBackend:
             plan = read_plan(Path(request.engine_path))
         with stopwatch.stage("deserialize_ms"):
             runtime = self._runtime(request)
-            engine = deserialize(library, runtime, plan)
+            engine = deserialize(self._library, runtime, plan)
         del plan
         with cuda.Resources() as resources:
-            with stopwatch.stage("create_context_ms"):
-                profile, stream = choose_profile(engine, inputs), resources.stream()
-                context = library.create_context(engine, request)
-                if context is None:
-                    raise library.failure("create an execution context")
-                if profile and not context.set_optimization_profile_async(profile, int(stream)):
-                    raise library.failure(f"select optimization profile {profile}")
-            with stopwatch.stage("allocate_ms"):
-                buffers = Buffers(library, resources, context, inputs)
-                runner = TensorRtRunner(library, resources, stream, context, buffers, free_bytes)
-            buffers.fill(inputs)
-            yield runner
+            yield engine, resources, free_bytes
 
     def _runtime(self, request: LoadRequest) -> Any:
         library, trt = self._library, self._library.trt

@@ -91,6 +91,13 @@ class Buffer:
         raise self.unknown_layout()
 
 
+def set_shapes(library: Library, context: Any, inputs: Arrays) -> None:
+    for name in tensor_names(context.engine, "INPUT"):
+        shape = inputs[name].shape
+        if -1 in tuple(context.engine.get_tensor_shape(name)) and not context.set_input_shape(name, shape):
+            raise library.failure(f"give {name!r} the shape {format_shape(shape)}")
+
+
 class Buffers:
     """Binds every tensor of a context. Inputs on the device still need `fill`."""
 
@@ -101,10 +108,7 @@ class Buffers:
         self.copies_out: list[Copy] = []
         self.allocators: list[Any] = []
 
-        for buffer in self.inputs:
-            shape = inputs[buffer.name].shape
-            if -1 in tuple(engine.get_tensor_shape(buffer.name)) and not context.set_input_shape(buffer.name, shape):
-                raise library.failure(f"give {buffer.name!r} the shape {format_shape(shape)}")
+        set_shapes(library, context, inputs)
         for buffer in self.inputs:
             buffer.lay_out(context, inputs[buffer.name].shape)
             if not buffer.on_device:  # The outputs' shapes may depend on these values.
@@ -123,6 +127,11 @@ class Buffers:
                 context.set_tensor_address(buffer.name, buffer.address)
         self.copies_in = [Copy(b.device, b.host.ctypes.data, b.size_bytes) for b in _copied(self.inputs)]
         self._list_copies_out()
+
+    def bind(self, context: Any) -> None:
+        """Again, after the context was given other buffers."""
+        for buffer in (*self.inputs, *self.outputs):
+            context.set_tensor_address(buffer.name, buffer.address)
 
     def fill(self, inputs: Arrays) -> None:
         for buffer in self.inputs:

@@ -117,6 +117,7 @@ class Rtx(Library):
 
     module = TENSORRT_RTX.module
     has_data_dependent_shapes = False
+    _configured: LoadRequest | None = None
 
     @contextlib.contextmanager
     def tuned(self, config: Any, request: BuildRequest) -> Iterator[None]:
@@ -127,8 +128,14 @@ class Rtx(Library):
         yield None
 
     def create_context(self, engine: Any, request: LoadRequest) -> Any:
+        """The contexts of one request share one configuration, and so the kernels in its runtime cache."""
+        if self._configured is not request:
+            self._runtime_config, self._configured = self._configure(engine, request), request
+        return engine.create_execution_context(self._runtime_config)
+
+    def _configure(self, engine: Any, request: LoadRequest) -> Any:
         trt = self.trt
-        runtime_config = self._runtime_config = engine.create_runtime_config()
+        runtime_config = engine.create_runtime_config()
         # By default, better kernels are compiled in the background and swapped in while we are timing.
         eager = trt.DynamicShapesKernelSpecializationStrategy.EAGER
         runtime_config.dynamic_shapes_kernel_specialization_strategy = eager
@@ -138,7 +145,7 @@ class Rtx(Library):
             if path is not None and not self._cache.deserialize(Path(path).read_bytes()):
                 raise self.failure(f"use the runtime cache {path} (delete it)")
             runtime_config.set_runtime_cache(self._cache)
-        return engine.create_execution_context(runtime_config)
+        return runtime_config
 
     def runtime_cache(self) -> bytes:
         return bytes(self._cache.serialize())

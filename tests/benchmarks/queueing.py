@@ -1,0 +1,40 @@
+"""The mean wait for a kernel of known length under Poisson arrivals, against queueing theory (M/D/1).
+
+python -m tests.benchmarks.queueing
+"""
+
+from collector.measure.load.scheduler import Scheduler, poisson_arrivals
+from tests.benchmarks.gpu_runs import verdict
+from tests.benchmarks.truth import spinning
+
+KERNEL_MS = 0.5
+REQUESTS = {0.5: 5000, 0.8: 15000}  # by load
+
+
+def waits_ms(kernel_ms, requests):
+    """A request's service time, and by load the mean wait that was measured and that theory gives."""
+    from collector.backends.streams import GpuStreams
+
+    with spinning(kernel_ms) as (resources, stream, timer):
+        streams = GpuStreams(resources)
+        streams.add(stream, [timer.launcher(True)])
+        scheduler = Scheduler(streams, 1)
+        busy = scheduler.keep_busy(0.5)
+        service_s, found = busy.elapsed_s / busy.batch_count, {}
+        for load, count in requests.items():
+            seconds = count * service_s / load
+            served = scheduler.serve(poisson_arrivals(count, seconds, 0), seconds)
+            found[load] = 1000 * served.waits_s.mean(), 1000 * service_s * load / (2 * (1 - load))
+    return 1000 * service_s, found
+
+
+def main():
+    service_ms, found = waits_ms(KERNEL_MS, REQUESTS)
+    print(f"A kernel of {KERNEL_MS} ms is served in {service_ms:.4f} ms, with its launch and copies.")
+    for load, (wait_ms, theory_ms) in found.items():
+        off = wait_ms / theory_ms - 1
+        print(f"{load:.0%} load: {wait_ms:.4f} ms for {theory_ms:.4f}, {off:+.1%}  {verdict(abs(off) <= 0.1)}")
+
+
+if __name__ == "__main__":
+    main()
