@@ -21,3 +21,10 @@ def test_a_duration_is_sampled_in_full():
 def test_a_warm_up_lasts_while_timings_fall():
     assert not has_levelled_off([5, 4, 3, 2])
     assert has_levelled_off([5, 4, 3, 3, 3.01])
+
+
+def test_a_quick_run_goes_on_for_a_p99_only_if_one_is_near():
+    rule = StoppingRule.for_effort(1, None, True)
+    counts = {0.5: (250, 200, 700), 1.33: (661, 662)}  # By seconds elapsed. 250 in 0.5 s take 2 ms each.
+    found = [rule.reason_to_stop(seconds, [1.0] * count) for seconds in counts for count in counts[seconds]]
+    assert found == [None, "quick", "quick", None, "quick"]

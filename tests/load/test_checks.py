@@ -1,0 +1,54 @@
+"""A fault planted in a real CPU server's outputs is found, on whichever stream and in whichever execution."""
+
+import gc
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from collector.backends.cpu import CpuRunner
+from collector.measure.load.points import Point
+from collector.measure.load.serving import Session
+from tests.benchmarks.gpu_runs import served_trial
+
+
+@pytest.fixture(scope="module")
+def trial():
+    yield served_trial("builtin:tiny", "--backend=cpu", "--precision=fp32", "--batch=4", "--duration=0.1", "--soak=0.3")
+    gc.unfreeze()
+    gc.enable()
+
+
+def spoil(runner, calls=None, factor=1.1):
+    count = iter(range(10**9))
+    runner.outputs = lambda: {
+        name: array * (factor if calls is None or next(count) in calls else 1)
+        for name, array in CpuRunner.outputs(runner).items()
+    }
+
+
+def test_every_stream_is_checked(trial):
+    with Session(trial) as session:
+        assert session.measure(Point(3), 1, 0).check.output_check == "pass"
+        spoil(session.server.runners[2][0])
+        assert [session.measure(Point(count), 1, 0).check.output_check for count in (2, 3)] == ["pass", "fail"]
+
+
+def test_a_gathered_batch_is_checked_against_its_own_items(trial):
+    with Session(replace(trial, case=replace(trial.case, gather=True))) as session:
+        healthy = session.measure(Point(1, 200), 1, 0)
+        assert (healthy.check.output_check, healthy.note, healthy.items) == ("pass", None, 20)
+        assert [len(runner.outputs()["logits"]) for runner in session.server.runners[0]] == [1, 2, 4]
+        session._first[0] = {"logits": session._first[-1]["logits"][1:2]}  # The wrong item's, every time.
+        session.server.runners[0][0].outputs = lambda: session._first[0]
+        check = session.measure(Point(1, 200), 1, 0).check
+        assert (check.output_check, check.output_repeatable) == ("fail", True)
+
+
+@pytest.mark.parametrize(("factor", "outcome"), [(1 + 1e-6, "pass"), (1.1, "fail"), (np.nan, "fail")])
+def test_a_soak_catches_one_wrong_execution_among_all(trial, factor, outcome):
+    with Session(trial) as session:
+        spoil(session.server.runners[0][0], calls={2}, factor=factor)
+        load = session.measure(Point(1, 400, soak=True), 1, 0)
+    assert (load.check.output_check, load.check.output_executions, load.request_count) == (outcome, 31, 30)
+    assert (load.timeline[0].output_spread > 0.05) == (outcome == "fail")
