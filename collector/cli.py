@@ -42,7 +42,16 @@ app.command()(compact)
 app.command()(doctor)
 
 
+class _NoPandas:
+    """Arrow imports pandas wherever it is installed. That takes half a second, and no command here needs it."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("trt-collect runs without pandas.", name=name)
+
+
 def main() -> None:
+    sys.meta_path.insert(0, _NoPandas())
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -5,14 +5,22 @@ set -e
 bin=.venv/bin
 has() { command -v "$1" >/dev/null 2>&1; }
 
+has_browser() { has chromium-headless-shell || has chromium || has chromium-browser; }
+
 missing=
-has chromium || has chromium-browser || missing="$missing chromium"
 has nginx || missing="$missing nginx-light"
 has cc || missing="$missing gcc"
-if [ -n "$missing" ] && [ "$(id -u)" = 0 ] && has apt-get; then
-  apt-get -qq update && DEBIAN_FRONTEND=noninteractive apt-get -qq install -y $missing >/dev/null
+if [ "$(id -u)" = 0 ] && has apt-get && { [ -n "$missing" ] || ! has chromium-headless-shell; }; then
+  apt-get -qq update || true
+  # The browser tests take half as long in the headless shell, which not every distribution has.
+  if apt-cache show chromium-headless-shell >/dev/null 2>&1; then
+    missing="$missing chromium-headless-shell"
+  else
+    has_browser || missing="$missing chromium"
+  fi
+  DEBIAN_FRONTEND=noninteractive apt-get -qq install -y $missing >/dev/null
 fi
-has chromium || has chromium-browser || $bin/playwright install chromium
+has_browser || $bin/playwright install chromium
 
 if has micromamba; then
   has weed || [ -d .tools/seaweedfs ] || micromamba create -q -y -p "$PWD/.tools/seaweedfs" -c conda-forge seaweedfs

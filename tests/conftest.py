@@ -6,6 +6,7 @@ import uuid
 
 import pytest
 
+from tests.cli import forked_commands
 from tests.onnx_files import write_awkward
 from tests.s3 import BUCKET, s3_server
 
@@ -38,6 +39,12 @@ def _private_cache(tmp_path_factory):
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
         patch.setenv("AWS_CONFIG_FILE", os.devnull)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _forked_commands(_private_cache):
+    with forked_commands():
         yield
 
 

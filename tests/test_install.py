@@ -48,6 +48,8 @@ def test_the_collector_measures_on_python_3_10_without_the_dashboards_libraries(
     done = run(tmp_path / "bin/trt-collect", "run", "builtin:tiny", *flags, cwd=tmp_path)
     assert "Traceback" not in done.stderr
     assert {row["id"] for row in json.loads(done.stdout)["rows"]} <= {row.id for row in open_store().rows()}
+    done = subprocess.run([tmp_path / "bin/python", "-c", script], capture_output=True, text=True, cwd=tmp_path)
+    assert done.stdout == "True\n"  # Unlike the command, a user's script lets Arrow try that pandas.
 
 
 def test_the_dashboard_opens_its_example_without_tensorrt_or_cuda(wheel, tmp_path):

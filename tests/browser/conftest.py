@@ -2,10 +2,16 @@ import pytest
 
 from tests.browser.driver import Dashboard, chromium
 
+# Tabs share a process, and with it the compiled scripts. None lives long enough to repay the optimizing compilers.
+_FOR_MANY_BRIEF_TABS = (
+    "--process-per-site",
+    "--js-flags=--no-maglev --no-turbofan --no-flush-bytecode --min-semi-space-size=64",
+)
+
 
 @pytest.fixture(scope="package")
 def browser():
-    with chromium() as browser:
+    with chromium(*_FOR_MANY_BRIEF_TABS) as browser:
         yield browser
 
 
@@ -22,6 +28,8 @@ def visit(context):
     tabs = []
 
     def visit(url):
+        if not context.pages:  # This tab keeps the process alive between tests.
+            context.new_page().goto(f"{url}/_stcore/health")
         tabs.append(Dashboard(context.new_page(), url))
         return tabs[-1]
 

@@ -29,6 +29,9 @@ PAGES = {
 # Only a hang should reach this, however loaded the machine.
 PATIENCE_S = 120
 
+# The headless shell draws no window round a page, and so opens one in a third of the time.
+_CHROMIUMS = ("chromium-headless-shell", "chromium", "chromium-browser")
+
 _QUIET_CHROMIUM = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -87,12 +90,12 @@ def _wait_until_healthy(url, server):
 
 
 @contextmanager
-def chromium():
+def chromium(*flags):
     """The system's Chromium, or else the one that `playwright install chromium` fetched."""
-    found = shutil.which("chromium") or shutil.which("chromium-browser")
+    found = next(filter(None, map(shutil.which, _CHROMIUMS)), None)
     without_proxy = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=found, args=_QUIET_CHROMIUM, env=without_proxy)
+        browser = playwright.chromium.launch(executable_path=found, args=[*_QUIET_CHROMIUM, *flags], env=without_proxy)
         try:
             yield browser
         finally:
