@@ -7,6 +7,7 @@ import msgspec
 
 from collector.backends.choice import open_backend
 from collector.backends.interface import BuildRequest, Platform
+from collector.backends.signature import SIGNATURE_FILE
 from collector.cache import Cache, cache_key, content_hash
 from collector.case import BuilderSettings, ShapeProfile
 from collector.measure.plan import Plan
@@ -14,7 +15,7 @@ from collector.measure.prepare import Prepared
 from collector.models.shapes import full_profile
 
 _KIND = "engine"
-_REVISION = 2  # It is in the keys. Raise it when an entry gains a file.
+_REVISION = 3  # It is in the keys. Raise it when an entry gains a file.
 _PLAN_FILE = "engine"
 _FACTS_FILE = "facts.json"
 
@@ -65,7 +66,7 @@ def get_engine(plan: Plan, prepared: Prepared, cache: Cache) -> Engine:
         start = time.perf_counter()
         timing_cache = backend.build(request, folder / _PLAN_FILE)
         build_s, built = time.perf_counter() - start, True
-        files = sorted(folder.iterdir())
+        files = sorted(file for file in folder.iterdir() if file.name != SIGNATURE_FILE)
         engine = Engine(
             path=_PLAN_FILE,
             hash=content_hash(*files),
@@ -80,7 +81,9 @@ def get_engine(plan: Plan, prepared: Prepared, cache: Cache) -> Engine:
 
 
 def find_engine(engine_hash: str, cache: Cache) -> Engine | None:
-    for facts in cache.root.glob(f"{_KIND}-*/{_FACTS_FILE}"):
+    """Of two entries with the same engine, one with a signature."""
+    entries = cache.root.glob(f"{_KIND}-*/{_FACTS_FILE}")
+    for facts in sorted(entries, key=lambda facts: not facts.with_name(SIGNATURE_FILE).exists()):
         if engine_hash.encode() in facts.read_bytes() and (folder := cache.find(facts.parent.name)):
             return _read(folder)
     return None

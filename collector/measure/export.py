@@ -23,9 +23,19 @@ _TIMING_ONLY = "It was calibrated on generated data, so it is good for timing on
 
 
 def built_engine(model: str, settings: Mapping[str, object], notify: Notify) -> Engine:
+    return build_case(engine_case(model, settings), notify)[1]
+
+
+def engine_case(model: str, settings: Mapping[str, object]) -> Case:
     case, *more = load_cases([model], {"precision": "fp32", **settings})
-    if more or case.is_saved_engine or not capabilities(case.backend).tensorrt_engines:
+    if not (backend := capabilities(case.backend)).tensorrt_engines:
+        raise UsageError(f"`build` makes one TensorRT engine, and {backend.label} has none. Choose another --backend.")
+    if more or case.is_saved_engine:
         raise UsageError("`build` makes one TensorRT engine from one ONNX model. Give one value for each flag.")
+    return case
+
+
+def build_case(case: Case, notify: Notify) -> tuple[Plan, Engine]:
     cache = Cache.from_environment()
     plan = plan_alone(case, Planner(cache, notify, needs_gpu=False))
     notify(f"Building {case.name} in {plan.precision} with {plan.platform.backend} {plan.platform.version}.")
@@ -33,7 +43,7 @@ def built_engine(model: str, settings: Mapping[str, object], notify: Notify) -> 
         prepared = _prepare(plan, worker, cache)
         engine = worker.call(get_engine, plan, prepared, cache)
     tell_conversion(prepared.converted, notify)
-    return engine
+    return plan, engine
 
 
 def write_graph(model: str, settings: Mapping[str, object], target: Path, notify: Notify) -> None:

@@ -4,8 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from collector.backends.interface import BuildRequest
+from collector.backends.signature import write_signature
 from collector.backends.trt.failures import build_failure, parse_failure
 from collector.backends.trt.library import Library
+from collector.backends.trt.network import network_signature
 from collector.backends.trt.weak_typing import allow_precisions
 from collector.errors import UnsupportedError
 from collector.tensorrt_messages import NOTHING_ON_DLA
@@ -37,6 +39,8 @@ def build_engine(library: Library, request: BuildRequest, target: Path) -> str |
     if any(map(NOTHING_ON_DLA.search, library.warnings())):
         raise UnsupportedError("No layer of this model can run on a DLA. Leave out --dla-core.")
     target.write_bytes(plan)
+    write_signature(network_signature(network, request), target)
+    library.take_errors()  # A shape that was not found is no cause of a later failure.
     return timing_cache
 
 
