@@ -5,12 +5,24 @@ from collections.abc import Callable, Collection, Sequence
 from typing import get_args
 
 from collector.comparable import Peers
-from collector.findings import batching, io_types, machine, outputs, overheads, precision, startup, warned
+from collector.findings import (
+    batching,
+    io_types,
+    machine,
+    outputs,
+    overheads,
+    precision,
+    serving,
+    shape_changes,
+    soak,
+    startup,
+    warned,
+)
 from collector.findings.command import command_with
 from collector.findings.finding import TITLES, Affected, Diagnosis, Finding, Observation, Severity
 from collector.findings.layer_story import where_the_time_went
 from collector.labels import Labels, setting_label
-from collector.phases import COLD, IDLE, WARM
+from collector.phases import COLD, IDLE, LOAD, SHAPE_CHANGE, WARM
 from collector.store.schema import Row
 
 _RULES = {
@@ -32,6 +44,8 @@ _RULES = {
     ),
     COLD.name: (startup.cold_start,),
     IDLE.name: (startup.idle_penalty,),
+    SHAPE_CHANGE.name: (shape_changes.shape_change,),
+    LOAD.name: (serving.idle_gpu, serving.queueing, soak.slows_down, soak.memory_grows),
 }
 
 
