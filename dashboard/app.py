@@ -27,6 +27,7 @@ class View:
 VIEWS = (
     View("overview", "", "Overview", "What runs fastest, and what needs a look?"),
     View("latency", "latency", "Latency", "How long does a request take?"),
+    View("load", "load", "Load", "What rate does it hold within a p99?"),
     View("cold_start", "cold-start", "Cold start", "How long until the first result?"),
     View("layers", "layers", "Layers", "Which part of the model takes the time?"),
     View("choose", "choose", "Choose", "Which setting gives the most within a latency budget?"),

@@ -11,17 +11,19 @@ from collector.phases import WARM
 from collector.store.schema import Row
 from dashboard.charts import labels
 from dashboard.charts.latency import latency_chart
+from dashboard.charts.load_groups import SUBJECT, make_loads, shown_rows
 from dashboard.charts.metrics import METRICS
 from dashboard.charts.panels import Panel, grouped, make_panels
 from dashboard.queries.filters import EVERYTHING, Filters
-from dashboard.widgets import parts, plots
+from dashboard.widgets import load_cards, parts, plots
 from dashboard.widgets.assets import asset
 from dashboard.widgets.findings import finding_card
 from dashboard.widgets.latency_tables import numbers_table
-from dashboard.widgets.markup import Html, tag
+from dashboard.widgets.markup import Content, Html, tag
 from dashboard.widgets.trouble import untimed_table
 
 MOST_CHARTS = 12
+MOST_LOADS, MOST_SETTINGS = 4, 6
 MOST_WARNINGS = 100
 
 _STYLE = """
@@ -48,7 +50,7 @@ def html_report(
         if len(drawn) < len(warm)
         else None,
     ]
-    untimed = [row for row in warm if not row.is_timed]
+    untimed = [row for row in rows if not row.is_timed]
     body = tag(
         "body.block.stack",
         tag("h1", "trtscope report"),
@@ -61,12 +63,38 @@ def html_report(
         tag("div.cards.halves", [_chart(panel) for panel in panels[:MOST_CHARTS]]),
         parts.heading("The numbers"),
         numbers_table(warm, linked=False),
+        _loads(rows),
         (parts.heading("Not timed"), untimed_table(untimed, linked=False)) if untimed else None,
         Html(f"<script>{asset('charts.js')}</script>"),
     )
     head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>trtscope report</title>'
     head += f"<style>{asset('page.css')}{_STYLE}</style><script>{get_plotlyjs()}</script>"
     return f'<!doctype html><html lang="en" class="stApp">{head}{body}</html>'
+
+
+def _loads(rows: Sequence[Row]) -> Content:
+    subjects = grouped(shown_rows(rows), SUBJECT)
+    more = f"{len(subjects) - MOST_LOADS:,} more models and devices under load are left out. Name one with --where."
+    return [_load(own, rows) for own in subjects[:MOST_LOADS]], parts.quiet(more) if subjects[MOST_LOADS:] else None
+
+
+def _load(own: Sequence[Row], around: Sequence[Row]) -> Content:
+    loads = make_loads(own, around)
+    settings, soaks = loads.settings[:MOST_SETTINGS], loads.soaks[:MOST_SETTINGS]
+    changes = loads.shape_changes[:MOST_SETTINGS]
+    cards = [
+        *load_cards.rate_cards(settings, None, None),
+        load_cards.streams_card(settings, loads.imported, None),
+        load_cards.shape_changes_card(changes, None) if changes else None,
+        *(load_cards.soak_card(soak.rows[0], soak.name) for soak in soaks),
+    ]
+    is_cut = max(len(loads.settings), len(loads.soaks), len(loads.shape_changes)) > MOST_SETTINGS
+    cut = f"The first {MOST_SETTINGS} settings, soaks and shape changes are drawn." if is_cut else None
+    return (
+        parts.heading(f"Load: {labels.describe(own[0], SUBJECT)}", cut),
+        tag("div.cards.halves", cards),
+        load_cards.rates_table(loads.settings, None, linked=False) if settings else None,
+    )
 
 
 def _backends(rows: Sequence[Row]) -> str:

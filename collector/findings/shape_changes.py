@@ -19,7 +19,7 @@ _COMPILING = Diagnosis(
     next_step=_FEW_SHAPES,
 )
 _ALTERNATING = Diagnosis(
-    cause="An execution context does work again whenever its shapes change, even to ones that it has seen.",
+    cause="Each switch of an execution context to other shapes costs time, even to ones that it has seen.",
     next_step="Keep an execution context for each common shape, or pad requests to one shape. Either also allows a "
     "CUDA graph.",
 )

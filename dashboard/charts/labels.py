@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from collector.comparable import is_future
+from collector.comparable.loads import holds
 from collector.findings import wording
 from collector.findings.wording import counted, figure
 from collector.labels import PRECISIONS as PRECISIONS
@@ -88,8 +89,28 @@ def shorten_apart(texts: Sequence[str], length: int) -> list[str]:
 
 def marks(row: Row) -> list[str]:
     """What must be said wherever a row is shown."""
+    return [*case_marks(row), *outcome_marks(row)]
+
+
+def case_marks(row: Row) -> list[str]:
     return [
         *([row.status] if row.status != "ok" else []),
         *(["imported"] if row.is_imported else []),
         *(["timing only"] if row.timing_only and row.timing_count else []),
     ]
+
+
+def outcome_marks(row: Row) -> list[str]:
+    """Why a load gives no rate to plan with."""
+    if row.load_outcome not in (None, "steady"):
+        return [str(row.load_outcome).replace("_", " ")]
+    if row.p99_budget_ms is None or not row.is_timed or holds(row, row.p99_budget_ms):
+        return []
+    return ["over budget" if (row.latency_p99_ms or 0) > row.p99_budget_ms else "budget not shown"]
+
+
+def over_steady(row: Row, pattern: str = "{}") -> str:
+    """How many times its steady cost a `shape_change` row took. Empty if that is not known."""
+    if not (row.latency_p50_ms and row.steady_latency_p50_ms):
+        return ""
+    return pattern.format(wording.times(row.latency_p50_ms / row.steady_latency_p50_ms).replace("x", TIMES))

@@ -1,6 +1,6 @@
-"""One panel of the Latency page: curves over the batch size or a named dimension, or bars."""
+"""One panel of the Latency page: curves over the batch size, the streams or a named dimension, or bars."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import plotly.graph_objects as go
@@ -52,7 +52,7 @@ def _curves(panel: Panel, metric: Metric, colours: dict[Any, str], value_axis: S
                 "mode": "lines+markers",
                 "x": [labels.value_of(row, panel.axis) for row in rows],
                 "y": [reading and reading.value for reading in readings],
-                "error_y": _error_bars(readings, colour),
+                "error_y": error_bars(readings, colour),
                 "line": {"color": colour, "width": 2, "dash": style.DASHES[place]},
                 "marker": {
                     "color": colour,
@@ -77,14 +77,15 @@ def _curves(panel: Panel, metric: Metric, colours: dict[Any, str], value_axis: S
             style.key(name, marker={"symbol": symbol}, dash=dash)
             for name, symbol, dash in zip(names, style.SYMBOLS, style.DASHES, strict=False)
         ]
-    return style.figure(traces + style.symbol_keys(panel.rows), _size_axis(panel), value_axis, height=360)
+    title = "Batch size (items)" if panel.axis == "batch_size" else labels.title(panel.axis)
+    x = size_axis(title, [labels.value_of(row, panel.axis) for row in panel.rows])
+    return style.figure(traces + style.symbol_keys(list(filter(metric.read, panel.rows))), x, value_axis, height=360)
 
 
-def _size_axis(panel: Panel) -> Spec:
+def size_axis(title: str, values: Iterable[int]) -> Spec:
     """Logarithmic, since sizes are swept by doubling, unless one of them is 0."""
-    sizes = sorted({labels.value_of(row, panel.axis) for row in panel.rows})
-    title = "Batch size (items)" if panel.axis == "batch_size" else style.literal(labels.title(panel.axis))
-    axis: Spec = {"title": {"text": title}, "tickformat": "d"}
+    sizes = sorted(set(values))
+    axis: Spec = {"title": {"text": style.literal(title)}, "tickformat": "d"}
     if len(sizes) <= MAX_TICKS:
         axis["tickvals"] = sizes
     elif sizes[0] > 0:
@@ -117,7 +118,7 @@ def _bars(panel: Panel, metric: Metric, colours: dict[Any, str], value_axis: Spe
         "y": list(range(len(rows))),
         "x": [reading and reading.value for reading in readings],
         "width": 0.62,
-        "error_x": _error_bars(readings, style.GREY),
+        "error_x": error_bars(readings, style.GREY),
         "marker": {
             "color": [colours[labels.value_of(row, panel.colour)] for row in rows],
             "pattern": {"shape": [style.hatching(row) for row in rows], "fillmode": "overlay"},
@@ -139,7 +140,7 @@ def _bar_text(row: Row, reading: Reading | None, metric: Metric) -> str:
     return f"{text}; first result {labels.duration(row.time_to_first_result_ms)}"
 
 
-def _error_bars(readings: Sequence[Reading | None], colour: str) -> Spec:
+def error_bars(readings: Sequence[Reading | None], colour: str) -> Spec:
     bounded = [(each.low, each.value, each.high) if each and each.low is not None else None for each in readings]
     return {
         "array": [each and max((each[2] or 0) - each[1], 0) for each in bounded],

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from collector.phases import LOAD
 from collector.store.schema import Row
 from dashboard.charts import labels
 
@@ -50,9 +51,11 @@ class Metric:
         value = getattr(row, self.column)
         if value is None or not math.isfinite(value) or (self.per_item and not row.batch_size):
             return None
+        if self.per_item and LOAD.has(row):  # Its requests overlap and wait, so their time is no item's cost.
+            return None
         scale = self.scale / ((row.batch_size or 1) if self.per_item else 1)
-        stem = self.column.removesuffix("_ms")
-        low, high = (getattr(row, f"{stem}_{end}_ms", None) for end in ("low", "high"))
+        unit = "_per_s" if self.column.endswith("_per_s") else "_ms"
+        low, high = (getattr(row, f"{self.column.removesuffix(unit)}_{end}{unit}", None) for end in ("low", "high"))
         if low is None or high is None:
             return Reading(value * scale)
         return Reading(value * scale, low * scale, high * scale)
@@ -76,6 +79,7 @@ METRICS = {
     "compute": Metric("Compute time", "ms", "compute_{}_ms"),
     "per_item": Metric("Time per item", "ms", "latency_{}_ms", per_item=True),
     "throughput": Metric("Throughput", "items/s", "items_per_s", more_is_better=True),
+    "served": Metric("Served rate", "items/s", "served_per_s", more_is_better=True),
     "first_result": Metric("Time to first result", "ms", "time_to_first_result_ms"),
     "enqueue": Metric("Enqueue time p50", "ms", "enqueue_p50_ms"),
     "energy": Metric("Energy per item", "mJ", "energy_per_item_mj"),
@@ -101,6 +105,8 @@ def column_title(column: str) -> str:
     """Any numeric column's name in words, with its unit."""
     if column == METRICS["throughput"].column:
         return METRICS["throughput"].title
+    if column.endswith("_per_s"):
+        return f"{column.removesuffix('_per_s').replace('_', ' ').capitalize()} (items/s)"
     words = column.split("_")
     unit = f" ({_UNITS[words.pop()]})" if words[-1] in _UNITS else ""
     text = " ".join(word.upper() if word.upper() in _CAPITALS else word for word in words)

@@ -54,7 +54,7 @@ class Panel:
 
 def is_size(column: str) -> bool:
     """Whether a curve may run along it."""
-    return column == "batch_size" or column.startswith(DIM_PREFIX)
+    return column in ("batch_size", "streams") or column.startswith(DIM_PREFIX)
 
 
 def _is_curve(rows: Sequence[Row], axis: str) -> bool:

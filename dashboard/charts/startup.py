@@ -7,7 +7,7 @@ import plotly.graph_objects as go
 
 from collector.comparable import ALIKE_COLUMNS, recency
 from collector.comparable.alike import PHASE_COLUMNS, without
-from collector.phases import AFTER_BUILD, COLD, IDLE, WARM
+from collector.phases import AFTER_BUILD, COLD, IDLE, PHASES, WARM
 from collector.store.schema import STARTUP_STAGES, Row
 from dashboard.charts import labels, style
 from dashboard.charts.panels import grouped, name_columns
@@ -53,7 +53,7 @@ class Setup:
 
 def make_setups(rows: Sequence[Row]) -> list[Setup]:
     """The settings that have a cold row, each with the alike rows of its other phases."""
-    oldest_first = sorted(rows, key=recency)
+    oldest_first = sorted((row for row in rows if PHASES[row.phase] in PHASE_MARKS), key=recency)
     groups: list[dict[str, Row]] = [
         {row.phase: row for row in group if row.latency_p50_ms is not None}
         for group in grouped(oldest_first, _SAME_ENGINE)

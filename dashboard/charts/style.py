@@ -8,6 +8,7 @@ from typing import Any
 
 import plotly.graph_objects as go
 
+from collector.comparable.alike import LOAD_COLUMNS, without
 from collector.store.schema import Row
 from dashboard.charts import labels
 
@@ -35,6 +36,7 @@ LONGEST_KEY = 44  # characters, which a phone's width holds
 
 DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
 SYMBOLS = ("circle", "square", "triangle-up", "triangle-down", "star", "cross")  # A lone point shows no dash.
+_UNSTEADY = {"overloaded": "triangle-up-open", "generator_late": "hourglass-open"}
 
 # For a white page, which is what a saved image has. On the dashboard, page.css gives the theme's colours.
 _AXIS = {"gridcolor": "#e3e5ea", "zeroline": False, "title": {"standoff": 12, "font": {"size": 13}}}
@@ -66,16 +68,26 @@ def wrapped(text: str, width: int = 30) -> str:
 
 def hover(row: Row, *lines: str) -> str:
     """What the pointer shows for a row: which it is, the given lines, and whatever must be said with it."""
+    unusual = labels.unusual(row)
     said = [
         labels.describe(row, ("model", "device")),
         labels.describe(row, ["item_shapes"]),
-        labels.describe(row, ("precision", "batch_size", "phase", *labels.unusual(row))),
+        labels.describe(row, ("precision", "batch_size", "phase", *without(unusual, *LOAD_COLUMNS))),
+        labels.describe(row, [column for column in unusual if column in LOAD_COLUMNS]),
         *lines,
+        _load_line(row),
     ]
     if row.time_to_first_result_ms is not None:
         said.append(f"Time to first result: {labels.duration(row.time_to_first_result_ms)}")
     said.append(", ".join(labels.marks(row)).capitalize())
     return "<br>".join(literal(labels.shorten(line, 80)) for line in said if line)
+
+
+def _load_line(row: Row) -> str:
+    if row.served_per_s is None:
+        return ""
+    offered = f"{labels.number(row.offered_per_s)} offered" if row.offered_per_s else "kept busy"
+    return f"Items a second: {labels.number(row.served_per_s)} served, {offered}"
 
 
 def marked(text: str, row: Row) -> str:
@@ -84,6 +96,8 @@ def marked(text: str, row: Row) -> str:
 
 
 def symbol(row: Row, usual: str = "circle") -> str:
+    if row.load_outcome in _UNSTEADY:
+        return _UNSTEADY[row.load_outcome]
     return "x" if row.status == "invalid" else "diamond-open" if row.is_imported else usual
 
 
@@ -109,6 +123,7 @@ def end_labels(ends: Sequence[float | None], texts: Sequence[str]) -> Spec:
 def symbol_keys(rows: Sequence[Row]) -> list[Spec]:
     """Legend entries for the symbols that `symbol` gave these rows."""
     meanings = {"x": "invalid output", "diamond-open": "imported from trtexec"}
+    meanings |= {shape: outcome.replace("_", " ") for outcome, shape in _UNSTEADY.items()}
     used = {symbol(row) for row in rows}
     return [key(name, marker={"symbol": shape}) for shape, name in meanings.items() if shape in used]
 

@@ -24,7 +24,7 @@ def render(scope: Scope) -> None:
     colds = [row for row in COLD.rows(rows) if row.latency_p50_ms is not None]
     if not colds:
         frame.show_no_match("cold starts")
-        show(parts.quiet("trt-collect run times one for every case. trtexec logs do not record any."))
+        show(parts.quiet("A run times one for every case, unless --phases leaves out cold. trtexec logs have none."))
         return
     subjects = {labels.describe(group[0], _SUBJECT): group[0] for group in grouped(colds, _SUBJECT)}
     with controls.toolbar():
@@ -40,7 +40,7 @@ def render(scope: Scope) -> None:
     if starts:
         plots.plot(startup.stages_chart(starts, names), "stages", "Start-up, stage by stage")
     else:
-        parts.notice("No start after a build was timed: the engines came from the cache, or the runs were quick ones.")
+        parts.notice("No start after a build was timed: the engines were cached, or --quick or --phases left it out.")
     with plots.grid(2 if starts else 1):
         plots.plot(startup.phases_chart(setups), "phases", "One request in each phase")
         if starts:

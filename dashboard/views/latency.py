@@ -1,12 +1,12 @@
 """Latency: any metric by precision, batch size, named dimension, device, phase or model."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import streamlit as st
 
-from collector.comparable.alike import PHASE_COLUMNS
+from collector.comparable.alike import without
 from collector.findings.wording import counted
-from collector.phases import COLD, PHASES, WARM
+from collector.phases import COLD, IDLE, LOAD, PHASES, WARM
 from collector.settings.table import COLUMNS
 from collector.shape_labels import DIM_PREFIX
 from collector.store.schema import Row
@@ -28,7 +28,7 @@ _SOURCES_DIFFER = "trtexec's latency is a sum of event times, or absent, and our
 
 
 def render(scope: Scope) -> None:
-    every = scope.rows()
+    every = [row for row in scope.rows() if row.search_step is None]  # The Load page draws those.
     dimensions = _dimensions(scope, every)
     with controls.toolbar():
         first = st.container(horizontal=True, vertical_alignment="bottom", width=520)
@@ -40,8 +40,7 @@ def render(scope: Scope) -> None:
     with first:
         metric_place, percentile_place = st.container(width=200), st.container(width=110)
         phases = _phases()
-        first_phase = WARM.name if WARM.name in phases else COLD.name
-        usual_phase = "all" if {axis, colour, facet} & {*PHASE_COLUMNS} else first_phase
+        usual_phase = _usual_phase(phases, {axis, colour, facet}, {*scope.filters.columns()}, every)
         phase = controls.select("Phase", "phase", {**phases, "all": "All phases"}, usual_phase)
     in_phase = [row for row in every if row.phase in phases and phase in ("all", row.phase)]
     dims = [each for each in (axis, colour) if each.startswith(DIM_PREFIX)]
@@ -85,12 +84,15 @@ def _dimensions(scope: Scope, rows: Sequence[Row]) -> dict[str, str]:
     """What may be an axis or a colour."""
     offered = {*scope.reader.varying_settings(), *st.query_params.values()}
     shapes = ["item_shapes"] if "item_shapes" in offered or labels.differing(rows, ["item_shapes"]) else []
-    more = (*dim_columns(rows), *shapes, *(name for name in COLUMNS if name in offered))
+    more = (*dim_columns(rows), *shapes, *(name for name in without(COLUMNS, "search_step") if name in offered))
     return DIMENSIONS | {name: labels.title(name) for name in more}
 
 
 def _usual_axis(rows: Sequence[Row]) -> str:
-    """The batch size, unless only a dimension that every row has was swept."""
+    """The batch size, unless only a dimension that every row has was swept. Under load, the streams."""
+    asks_for_load = st.query_params.get("phase") == LOAD.name or list(_phases()) == [LOAD.name]
+    if asks_for_load and labels.differing(LOAD.rows(rows), ["streams"]):
+        return "streams"
     shared = (each for each in dim_columns(rows) if all(labels.value_of(row, each) is not None for row in rows))
     return next(iter(labels.differing(rows, ("batch_size", *shared))), "batch_size")
 
@@ -98,7 +100,18 @@ def _usual_axis(rows: Sequence[Row]) -> str:
 def _phases() -> dict[str, str]:
     """Those that have the chosen metric."""
     metric = METRICS.get(st.query_params.get("metric", ""), METRICS["latency"])
-    return {name: each.label for name, each in PHASES.items() if metric.column in each.metrics}
+    having = (each for each in PHASES.values() if metric.column in each.metrics)
+    return {each.name: each.label for each in having if not (metric.per_item and each is LOAD)}
+
+
+def _usual_phase(phases: Collection[str], shown: set[str], filtered: set[str], rows: Sequence[Row]) -> str:
+    """The one whose rows differ in what is drawn or filtered on, if the store has it."""
+    if "phase" in shown or any(COLUMNS[name].phase == IDLE.name for name in shown & COLUMNS.keys()):
+        return "all"
+    wanted = [COLUMNS[name].phase for name in sorted((shown | filtered) & COLUMNS.keys())]
+    stored = {row.phase for row in rows}
+    own = [name for name in wanted if name in stored]
+    return next(name for name in (*own, WARM.name, COLD.name, *phases) if name in phases)
 
 
 def _others_line(others: Sequence[Row], are_shown: bool) -> Content:
@@ -140,13 +153,17 @@ def _subjects(panel: Panel) -> set[tuple[object, ...]]:
 
 def _remarks(rows: Sequence[Row], metric: Metric, *, switched: bool) -> Content:
     failed = sum(not row.is_timed for row in rows)
-    unknown = sum(metric.read(row) is None for row in rows) - failed
+    unsteady = sum(row.load_outcome not in (None, "steady") and metric.read(row) is None for row in rows)
+    unknown = sum(metric.read(row) is None for row in rows) - failed - unsteady
+    busy = metric.has_percentiles and any(row.offered_per_s is None for row in LOAD.rows(rows) if metric.read(row))
     starts = sorted(row.time_to_first_result_ms for row in rows if row.time_to_first_result_ms is not None)
     span = " to ".join(dict.fromkeys(labels.duration(time_ms) for time_ms in starts[:1] + starts[-1:]))
     remarks = [
         f"Compute time stands in for latency: {_SOURCES_DIFFER}" if switched else "",
         f"Not drawn: {counted(failed, 'case')} that failed or cannot run." if failed else "",
         f"Not drawn: {counted(unknown, 'row')} with no {metric.label.lower()}." if unknown > 0 else "",
+        f"Not drawn: {counted(unsteady, 'load')} with an overloaded device or a late generator." if unsteady else "",
+        "A load with no rate kept its streams busy, so its latency has no queue." if busy else "",
         f"With start-up, the time to first result is {span}." if starts else "",
     ]
     return parts.quiet(" ".join(filter(None, remarks))) if any(remarks) else None

@@ -7,12 +7,12 @@ import streamlit as st
 from collector.capabilities import capabilities
 from collector.case import BUILTIN_PREFIX
 from collector.comparable import recency
-from collector.phases import WARM
+from collector.phases import LOAD, WARM
 from collector.stats.layer_times import reconciled
 from collector.store.schema import Row
 from dashboard.charts import breakdowns, labels, startup, timings
 from dashboard.queries import answers
-from dashboard.widgets import controls, frame, parts, plots, row_facts
+from dashboard.widgets import controls, frame, load_cards, parts, plots, row_facts, row_loads
 from dashboard.widgets.bars import bars_card
 from dashboard.widgets.commands import pasteable
 from dashboard.widgets.findings import show_findings
@@ -42,6 +42,9 @@ def render(scope: Scope) -> None:
     show_findings(scope.findings_around(row), each=2)
     _show_startup(row)
     _show_timings(row)
+    if row.soak_s is not None and row.is_timed:
+        show(load_cards.soak_card(row, "The soak over time"))
+    row_loads.show_others(row, case)
     _show_breakdowns(row)
     row_facts.show_tensors(row)
     row_facts.show_facts(row)
@@ -112,6 +115,10 @@ def _show_startup(row: Row) -> None:
 def _show_timings(row: Row) -> None:
     names = {"latency": "Latency", "compute": "Compute time"}
     kinds = [kind for kind in names if len(timings.samples_of(row, kind))]
+    if row.load_outcome not in (None, "steady"):
+        return
+    if not kinds and LOAD.has(row) and row.is_timed:
+        show(parts.quiet("This row keeps no raw timings: a search's steps and a soak store only their figures."))
     if kinds and row.time_to_first_result_ms is None:
         kind = "compute" if st.query_params.get("timings") in kinds[1:] else kinds[0]
         others = [

@@ -50,7 +50,7 @@ def render(scope: Scope) -> None:
     if rows:
         _show_fastest(scope.fastest())
     show_findings(scope.findings(), "Top findings")
-    if untimed := [row for row in not_ok if row.status != "invalid"]:
+    if untimed := [row for row in scope.rows() if not row.is_timed and not scope.reader.notes.retirement(row)]:
         shown, pager = controls.paged(untimed, 4 * LINES_A_PAGE, "Cases", "failed")
         parts.section("Cases that failed or cannot run", pager)
         show(untimed_table(shown))
@@ -96,7 +96,7 @@ def _show_fastest(lines: Sequence[Fastest]) -> None:
         ),
         text("Device", lambda line: labels.describe(line.row, ["device"])),
         Column("Lowest latency (p50)", lowest),
-        Column("Highest throughput", highest),
+        Column("Highest throughput, one stream", highest),
         text("Left out", left),
     ]
     parts.section("The fastest valid settings", pager or "Of the current rows. In a tie, the more accurate is named.")

@@ -28,8 +28,8 @@ _MORE = {
     "source": ("source", "Source"),
     "tag": ("tags", "Tag"),
 }
-# A setting is offered once the store has two values of it.
-_SETTINGS = {name: (name, column.title) for name, column in COLUMNS.items()}
+# A setting is offered once the store has two values of it. A search's steps are at other rates in each run.
+_SETTINGS = {name: (name, column.title) for name, column in COLUMNS.items() if name != "search_step"}
 _FILTERS = _MAIN | _MORE | _SETTINGS
 FILTER_KEYS = tuple(_FILTERS)
 
@@ -91,7 +91,8 @@ def _options(_reader: Reader, store: str, version: int) -> dict[str, list[str]]:
     dims = [(name, size) for name, size in _reader.values("dims") if not (is_batch_name(name) or summands(name))]
     options["dim"] = [f"{name}={size}" for name, size in dims]
     for key, values in _reader.varying_settings().items():
-        options[key] = [spell(value) for value in sorted(values, key=lambda value: labels.order(key, value))]
+        if key in _SETTINGS:
+            options[key] = [spell(value) for value in sorted(values, key=lambda value: labels.order(key, value))]
     return options
 
 

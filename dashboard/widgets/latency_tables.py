@@ -111,6 +111,9 @@ def numbers_table(rows: Sequence[Row], *, linked: bool = True) -> Html:
         figures("Compute p50 (ms)", lambda row: row.compute_p50_ms),
         figures("Latency per item (ms)", per_item),
         figures("Throughput (items/s)", lambda row: row.items_per_s),
+        figures("Offered (items/s)", lambda row: row.offered_per_s),
+        figures("Served (items/s)", lambda row: row.served_per_s),
+        figures("With a steady shape (ms)", lambda row: row.steady_latency_p50_ms),
         figures("Time to first result (ms)", lambda row: row.time_to_first_result_ms),
         Column("Measured", lambda row: parts.quiet(f"{row.measured_at:%Y-%m-%d}"), "number"),
     ]

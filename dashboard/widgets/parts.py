@@ -14,6 +14,10 @@ _MARKS = {
     "unsupported": ("note", "This backend or device cannot run the case."),
     "imported": ("note", "From a trtexec log. Its latency is a sum of event times, not a wall time."),
     "timing only": ("warning", "Calibrated on generated data: not an engine to deploy."),
+    "overloaded": ("warning", "Requests arrived faster than they were served, so there is no latency to give."),
+    "generator late": ("warning", "The host could not send the requests on time, so there is no latency to give."),
+    "over budget": ("warning", "Its p99 is longer than the budget of its search."),
+    "budget not shown": ("warning", "It has no p99, or one whose upper bound is past the budget of its search."),
 }
 
 
@@ -48,7 +52,19 @@ def badge(text: str, tone: str = "note", meaning: str | None = None) -> Html:
 
 
 def badges(row: Row) -> Html:
-    return join([(" ", badge(mark, *_MARKS.get(mark, ("problem",)))) for mark in labels.marks(row)])
+    return _badges(labels.marks(row))
+
+
+def case_badges(row: Row) -> Html:
+    return _badges(labels.case_marks(row))
+
+
+def outcome_badges(row: Row) -> Html:
+    return _badges(labels.outcome_marks(row))
+
+
+def _badges(marks: Iterable[str]) -> Html:
+    return join([(" ", badge(mark, *_MARKS.get(mark, ("problem",)))) for mark in marks])
 
 
 def precision(name: str | None) -> Html:

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from collector.capabilities import capabilities
 from collector.findings.wording import counted, near_one
-from collector.phases import PHASES
+from collector.phases import LOAD, PHASES
 from collector.shape_labels import dims_text, globbed_shapes
 from collector.store.schema import IoTensor, Row
 from dashboard.charts import labels
 from dashboard.charts.labels import duration, number, quantity, size
 from dashboard.charts.metrics import METRICS
 from dashboard.queries import series_id
-from dashboard.widgets import parts
+from dashboard.widgets import parts, row_loads
 from dashboard.widgets.filter_bar import FILTER_KEYS
 from dashboard.widgets.links import link, row_link
 from dashboard.widgets.markup import Content, Html, show, tag
@@ -21,6 +21,7 @@ MAX_TENSORS = 100
 
 Facts = list[tuple[str, Content]]
 
+_QUEUED = "items/s, one stream, no copies"
 _STATUS = {
     "invalid": "The outputs failed the check. These timings are real, but the engine must not be used.",
     "failed": "This case failed.",
@@ -41,12 +42,16 @@ _METHODS = {
 
 
 def show_header(row: Row, case: Sequence[Row]) -> None:
+    loads = row_loads.in_order(case)
+    first_load = [row] if LOAD.has(row) else loads[:1]  # It stands for them all: its page lists the others.
     phases = [
         tag("b", name) if other.id == row.id else row_link(name, other.id)
-        for other in labels.in_order(case, ["phase"])
-        if (name := labels.phrase("phase", other.phase))
+        for other in labels.in_order([*(each for each in case if not LOAD.has(each)), *first_load], ["phase"])
+        if (name := labels.describe(other, ("phase", "shape_change"), ", "))
     ]
-    history = link("History of this series", "history", series=series_id(row), **dict.fromkeys(FILTER_KEYS))
+    history: Content = link("History of this series", "history", series=series_id(row), **dict.fromkeys(FILTER_KEYS))
+    if row.search_step is not None:
+        history = None  # Each search takes its steps at other rates.
     show(
         parts.heading(labels.describe(row, ("model", "device")), tag("span", parts.setting(row))),
         tag("div.line", tag("span.quiet", labels.moment(row.measured_at)), phases, tag("span.end", history)),
@@ -58,7 +63,8 @@ def show_header(row: Row, case: Sequence[Row]) -> None:
         parts.notice(
             "Imported from trtexec. Its latency is a sum of event times: compare it with ours by compute time."
         )
-    if tiles := _tiles(row):
+    row_loads.show_notice(row)
+    if tiles := [*row_loads.tiles(row), *_tiles(row)]:
         parts.tiles(*tiles)
 
 
@@ -72,9 +78,12 @@ def _tiles(row: Row) -> list[Html]:
         if reading := metric.read(row):
             interval = f"95%: {number(reading.low)} to {number(reading.high)}" if reading.low is not None else None
             if metric.more_is_better:
-                tiles.append(parts.tile(metric.label, number(reading.value), "items/s"))
+                tiles.append(parts.tile(metric.label, number(reading.value), "items/s" if row.is_imported else _QUEUED))
             else:
                 tiles.append(parts.tile(name or metric.label, duration(reading.value), interval))
+    if row.steady_latency_p50_ms is not None:
+        over = labels.over_steady(row, "The change takes {} as long.")
+        tiles.append(parts.tile("With a steady shape", duration(row.steady_latency_p50_ms), over))
     if row.timing_count:
         processes = f"in {counted(row.process_count, 'process', 'processes')}" if row.process_count else None
         tiles.append(parts.tile("Requests timed", f"{row.timing_count:,}", processes))
@@ -102,6 +111,7 @@ def show_facts(row: Row) -> None:
         "Engine": _engine(row),
         "Output check": _output_check(row),
         "Accuracy": _accuracy(row),
+        "Load": row_loads.facts(row),
         "Timing": _timing(row),
         "GPU state": _gpu_state(row),
         "Machine": _machine(row),
@@ -136,6 +146,7 @@ def _engine(row: Row) -> Facts:
         ),
         ("Dimensions", dims_text(row.dims or {})),
         ("Input shapes", globbed_shapes(row.input_shapes or "")),
+        ("Other shapes", [tag("div", globbed_shapes(each)) for each in (row.changed_shapes or "").split(";") if each]),
         ("Built in", quantity(row.build_s, "s")),
         ("File", size(row.engine_bytes)),
         ("Context memory", size(row.context_memory_bytes)),

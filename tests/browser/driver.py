@@ -16,6 +16,7 @@ from playwright.sync_api import expect, sync_playwright
 PAGES = {
     "Overview": "",
     "Latency": "latency",
+    "Load": "load",
     "Cold start": "cold-start",
     "Layers": "layers",
     "Choose": "choose",

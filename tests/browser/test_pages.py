@@ -6,6 +6,7 @@ from collector.store.store import open_store
 from tests.browser.driver import PAGES, serve
 from tests.cli import dashboard
 from tests.rows import make_row, nightly
+from tests.served import search, shape_change, soak
 from trtscope import open_results
 
 NASTY = (
@@ -17,11 +18,15 @@ LAYERS = [
     Layer(name=NASTY, kind="Convolution", precision="fp16", time_ms=3.0),
     Layer(name="never timed", kind="Constant"),
 ]
+LOADED = make_row(model=NASTY, keep_fp32=NASTY)
 ROWS = [
     *nightly([1] * 8, ago=4, model=NASTY),
     *nightly([1.3] * 4, model=NASTY, tags={NASTY: NASTY}),
     make_row(model=NASTY, phase="cold", latency_p50_ms=40.0, time_to_first_result_ms=900.0, first_inference_ms=40.0),
     make_row(model=NASTY, device=NASTY, batch_size=1),
+    *search(LOADED, 1, 1000.0),
+    soak(LOADED),
+    shape_change(LOADED, "first", 9.0),
     make_row(model=NASTY, precision="int8", status="failed", error=NASTY, latency_p50_ms=None),
     make_row(model="plain", precision="fp32", latency_p50_ms=7.0, layers=LAYERS),
     make_row(model="plain", precision="fp32", latency_p50_ms=9.0, batch_size=8),

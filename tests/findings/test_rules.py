@@ -8,8 +8,9 @@ from collector.findings.finding import TITLES
 from collector.store.schema import STARTUP_STAGES
 from collector.store.store import open_store
 from tests.cli import ROOT
-from tests.rows import INVALID
+from tests.rows import INVALID, load_row
 from tests.rows import make_row as row
+from tests.served import at_rate, shape_change, soak
 
 FP32 = {"precision": "fp32"}
 PLAIN = {"cuda_graph": False, "cuda_graph_used": False, "enqueue_p50_ms": 0.88, "probe_latency_p50_ms": 0.5}
@@ -59,6 +60,13 @@ CASES = {
         [row(), row(phase="idle", idle_gap_s=1.0, latency_p50_ms=2.0)],
         [row(), row(phase="idle", idle_gap_s=1.0, latency_p50_ms=1.05)],
     ),
+    "idle-gpu": (
+        [load_row(row(), 1000.0, 1.0), load_row(row(), 1500.0, 2.0, streams=4)],
+        [load_row(row(), 1000.0, 1.0), load_row(row(), 1200.0, 2.0, streams=4)],
+    ),
+    "queueing": ([row(), at_rate(row(), 500.0, 1.7)], [row(), at_rate(row(), 500.0, 1.4)]),
+    "shape-change": ([shape_change(row(), "alternating", 0.7)], [shape_change(row(), "first", 0.7)]),
+    "soak-drift": ([soak(row(), latency_p50_ms=lambda at: 1 + at / 100)], [soak(row())]),
     "wrong-output": ([row(**INVALID)], [row(output_check="unchecked", output_error=None)]),
     "unrepeatable-output": ([row(**INVALID, output_repeatable=False, output_spread=0.4)], [row(**INVALID)]),
 }

@@ -1,0 +1,135 @@
+"""Dealing one model and device's rows out to what the Load page draws."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from collector.comparable import ALIKE_COLUMNS, Excluded, newest
+from collector.comparable.alike import PHASE_COLUMNS, without
+from collector.comparable.loads import Curve, curves, is_search_answer, setting_of, software_of
+from collector.phases import SHAPE_CHANGE, WARM
+from collector.shape_labels import ShapeLabels
+from collector.store.schema import Row
+from dashboard.charts import labels, style
+from dashboard.charts.panels import grouped, name_columns
+
+SUBJECT = ("model", "device")
+
+_OF_ONE_ROW = without((*PHASE_COLUMNS, "streams"), "gather")
+_FIRST = ("item_shapes", "batch_size", "precision")
+_DETAILS = without(ALIKE_COLUMNS, *_FIRST, *SUBJECT, *_OF_ONE_ROW)
+_SETTING = (*_FIRST, *_DETAILS)
+
+
+@dataclass(frozen=True)
+class Served:
+    """One setting under load, with a curve for each count of streams. Gathering makes a setting of its own."""
+
+    name: str
+    curves: list[Curve]
+    newest_warm: Row | None
+
+    @property
+    def warm(self) -> Row | None:
+        """One that its loads may be set against."""
+        row = self.newest_warm
+        return row if row and row.is_timed and software_of(row) == software_of(self.row) else None
+
+    @property
+    def outdated(self) -> str | None:
+        """What a later run of the setting, with no load, has shown."""
+        later, row = self.newest_warm, self.row
+        if later is None or later.measured_at <= row.measured_at or later.run_id == row.run_id:
+            return None
+        if later.status not in ("ok", row.status):
+            return f"now {later.status}"
+        if later.model_hash != row.model_hash:
+            return "older model file"
+        return "older software" if software_of(later) != software_of(row) else None
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for curve in self.curves for row in curve.rows]
+
+    @property
+    def row(self) -> Row:
+        """The newest that has timings, to read the setting and its marks from."""
+        return newest([row for row in self.rows if row.is_timed] or self.rows)
+
+    @property
+    def searched_ms(self) -> float | None:
+        """The budget of its newest search."""
+        answers = [row for row in self.rows if is_search_answer(row)]
+        return newest(answers).p99_budget_ms if answers else None
+
+    def budget_ms(self, asked_ms: float | None) -> float | None:
+        return self.searched_ms if asked_ms is None else asked_ms
+
+
+@dataclass(frozen=True)
+class Named:
+    """Rows that are drawn as one line."""
+
+    name: str
+    rows: list[Row]
+
+
+@dataclass(frozen=True)
+class Loads:
+    """What one model on one device has to show."""
+
+    settings: list[Served]
+    imported: list[Named]  # trtexec's runs of one setting, by count of streams.
+    soaks: list[Named]
+    shape_changes: list[Named]
+
+
+def shown_rows(rows: Sequence[Row]) -> list[Row]:
+    """Of some latest rows, those that the page can draw. An import counts if it also ran on several streams."""
+    imports = grouped((row for row in WARM.rows(rows) if row.is_imported and row.items_per_s), (*SUBJECT, *_SETTING))
+    return [
+        *(row for curve in curves(rows) for row in curve.rows),
+        *SHAPE_CHANGE.rows(rows),
+        *(row for runs in imports if any((each.streams or 1) > 1 for each in runs) for row in runs if row.streams),
+    ]
+
+
+def current_rows(rows: Iterable[Row], excluded: Mapping[str, Excluded]) -> list[Row]:
+    """Without those of another track, a retired host or a replaced model file: as their case's warm row is judged."""
+    outdated = {(setting_of(each.row), each.row.streams) for each in excluded.values() if not each.is_current}
+    return [row for row in rows if (setting_of(row), row.streams if WARM.has(row) else 1) not in outdated]
+
+
+def make_loads(rows: Sequence[Row], around: Sequence[Row] = ()) -> Loads:
+    """`rows` are the `shown_rows` of one model and device. Their warm rows are looked for `around` them."""
+    imports, ours = ([row for row in rows if row.is_imported is wanted] for wanted in (True, False))
+    telling = {each is imports: name_columns(each, labels.differing(each, _DETAILS)) for each in (imports, ours)}
+    shapes = ShapeLabels(rows) if labels.differing(rows, ["item_shapes"]) else lambda row: ""
+
+    def name(row: Row, *also: str) -> str:
+        own = (*without(labels.unusual(row), *_OF_ONE_ROW), *telling[row.is_imported], *also)
+        said = labels.departures(row, dict.fromkeys(("precision", "batch_size", *own)))
+        return " · ".join(filter(None, (said, shapes(row))))
+
+    warm = {setting_of(row): row for row in WARM.rows(around)}
+    by_setting = defaultdict(list)
+    for curve in curves(rows):
+        by_setting[setting_of(curve.row), curve.gather].append(curve)
+    settings = [Served(name(own[0].row), own, warm.get(setting)) for (setting, _), own in by_setting.items()]
+    settings.sort(key=lambda each: [labels.order(column, getattr(each.row, column)) for column in _SETTING])
+    soaks = [row for each in settings for curve in each.curves for row in labels.in_order(curve.soaks, ["asked_per_s"])]
+    changes = [row for row in SHAPE_CHANGE.rows(rows) if row.latency_p50_ms]
+    return Loads(
+        settings=settings,
+        imported=[Named(name(runs[0]), labels.in_order(runs, ["streams"])) for runs in grouped(imports, _SETTING)],
+        soaks=[Named(style.marked(f"{name(row)} · {_soak_name(row)}", row), [row]) for row in soaks],
+        shape_changes=[
+            Named(style.marked(name(row, "shape_change"), row), [row])
+            for row in labels.in_order(changes, (*_SETTING, "shape_change"))
+        ],
+    )
+
+
+def _soak_name(row: Row) -> str:
+    load = f"{labels.number(row.offered_per_s)} a second" if row.offered_per_s else "kept busy"
+    return " · ".join((labels.phrase("streams", row.streams or 1), load, labels.phrase("soak_s", row.soak_s)))
