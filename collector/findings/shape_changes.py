@@ -32,7 +32,7 @@ def shape_change(row: Row, peers: Peers) -> Observation | None:
     penalty = changed_ms / steady_ms
     if penalty < (SLOW_FIRST_SIGHT if is_first else SLOW_ALTERNATING):
         return None
-    if row.latency_p50_low_ms is not None and row.latency_p50_low_ms <= steady_ms:
+    if row.latency_p50_low_ms is not None and max(row.latency_p50_low_ms, row.latency_min_ms or 0) <= steady_ms:
         return None
     first = _COMPILING if capabilities(row.backend).runtime_cache else _FIRST
     request = "the first request at a new shape" if is_first else "a request that follows one of another shape"

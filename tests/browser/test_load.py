@@ -11,7 +11,7 @@ from tests.served import search, shape_change, soak
 WARM = days_ago(1)
 ONE, FOUR = search(WARM, 1, 1000.0), search(WARM, 4, 3000.0)
 SOAK = soak(WARM)
-FAILED = load_row(WARM, 0, streams=64, status="failed", error="64 streams need 90 GB.", served_per_s=None)
+FAILED = load_row(WARM, 0, streams=64, status="failed", error="64 streams need 90 GB.")
 
 
 @pytest.fixture(scope="module")
