@@ -16,7 +16,7 @@ from collector.measure.engines import get_engine
 from collector.measure.evaluation import evaluate, needs_evaluation
 from collector.measure.gpu_state import GpuFacts, Monitor, open_monitor
 from collector.measure.host import parallel_workers
-from collector.measure.load.schedule import LoadSchedule
+from collector.measure.load.schedule import LoadSchedule, fewest_processes
 from collector.measure.load.serving import open_session
 from collector.measure.outcome import Outcome
 from collector.measure.phases import Start, Trial, get_ready, time_process, time_start
@@ -29,7 +29,8 @@ from collector.measure.watch import GpuWatcher
 from collector.measure.worker import Advance
 from collector.phases import AFTER_BUILD
 
-_MOST_STARTED_AHEAD = 3  # for each case: Python starts while models are prepared, and not between timings
+# Python starts while models are prepared, and not between timings. Each process that waits takes about 70 MB.
+_STARTED_AHEAD_FOR_A_CASE, _STARTED_AHEAD_FOR_A_WAVE = 3, 12
 
 
 class _Task:
@@ -95,8 +96,9 @@ class Sweep:
                 with task.outcome.attempt():
                     task.outcome.prepared = task.builder.result()
             self._describe_nodes([task for task in _alive(tasks) if not task.case.is_saved_engine])
+            most_ahead = max(_STARTED_AHEAD_FOR_A_CASE, _STARTED_AHEAD_FOR_A_WAVE // len(tasks))
             for task in _alive(tasks):
-                for _ in range(min(task.case.processes, _MOST_STARTED_AHEAD)):
+                for _ in range(min(task.case.processes + fewest_processes(task.case), most_ahead)):
                     task.waiting.append(wave.enter_context(Worker(task.budget)))
                     task.waiting[-1].submit(get_ready)
 
@@ -172,7 +174,7 @@ class Sweep:
     def _server(self, task: _Task) -> Worker:
         """A fresh process with the engine loaded."""
         with contextlib.ExitStack() as stack:
-            worker = stack.enter_context(Worker(task.budget))
+            worker = stack.enter_context(task.fresh_worker())
             worker.on_advance = self._advanced
             task.trials.keep_kernels(worker.call(open_session, task.trials.for_load()), task.case.gather)
             stack.pop_all()

@@ -62,9 +62,11 @@ def test_the_rate_found_holds_for_other_arrivals_and_a_fifth_more_does_not(p99_m
 
 
 def test_a_rate_that_fresh_processes_do_not_hold_is_lowered():
-    (_, (*_, usual)), (case, (*steps, answer)) = searched(10), searched(10, slower_later=1.15)
+    (_, (*usual_steps, usual)), (case, (*steps, answer)) = searched(10), searched(10, slower_later=1.15)
     assert answer.point.offered_per_s < 0.92 * usual.point.offered_per_s
-    assert holds(as_row(answer, case), 10) and len(steps[-1].processes) == 3
+    assert holds(as_row(answer, case), 10) and len(answer.processes) == 3
+    refused = [each for each in steps[len(usual_steps) :] if as_row(each, case).latency_p99_ms > 10]
+    assert refused and min(len(each.processes) for each in refused) == 1
 
 
 def test_a_budget_under_one_request_ends_the_search_at_once():

@@ -20,6 +20,12 @@ from collector.measure.watch import GpuWatcher
 _SEARCH_SEED, _CONFIRMING_SEED, _SOAK_SEED = 1000, 2000, 9000
 
 
+def fewest_processes(case: Case) -> int:
+    """How many the case's load takes if each search's first rate is confirmed."""
+    searching = 1 + case.processes if case.p99_ms else 0
+    return case.processes + searching + bool(case.soak_s) if case.has_load else 0
+
+
 class LoadSchedule:
     def __init__(
         self,
@@ -70,7 +76,12 @@ class LoadSchedule:
         while pending := [
             Measured(Point(streams, rates.pop(0), True)) for streams, rates in to_confirm.items() if rates
         ]:
-            self._in_fresh_processes(pending, "Confirming", seed=_CONFIRMING_SEED + attempt * self._case.processes)
+            self._in_fresh_processes(
+                pending,
+                "Confirming",
+                seed=_CONFIRMING_SEED + attempt * self._case.processes,
+                is_given_up=lambda each: bool(to_confirm[each.point.streams]) and self._is_past_holding(each),
+            )
             attempt += 1
             for each in pending:
                 tried[each.point.streams].append(each)
@@ -104,10 +115,22 @@ class LoadSchedule:
     def _holds(self, measured: Measured) -> bool:
         return measured.failure is None and holds(as_row(measured, self._case), self._case.p99_ms or 0)
 
-    def _in_fresh_processes(self, points: Sequence[Measured], step: str, processes: int = 0, seed: int = 0) -> None:
+    def _is_past_holding(self, measured: Measured) -> bool:
+        """Whether no further process could make it hold: a row's interval takes in each process's own p99."""
+        row = as_row(measured, self._case)
+        return row.load_outcome != "steady" or (row.latency_p99_ms or 0) > (self._case.p99_ms or 0)
+
+    def _in_fresh_processes(
+        self,
+        points: Sequence[Measured],
+        step: str,
+        processes: int = 0,
+        seed: int = 0,
+        is_given_up: Callable[[Measured], bool] = lambda measured: False,
+    ) -> None:
         processes = processes or self._case.processes
         for index in range(processes):
-            if left := [each for each in points if each.failure is None]:
+            if left := [each for each in points if each.failure is None and not (index and is_given_up(each))]:
                 self._doing(step)
                 with self._process() as measure:
                     for each in left:
