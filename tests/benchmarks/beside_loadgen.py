@@ -10,12 +10,13 @@ import time
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import asdict
 
 from collector.errors import CaseFailedError
 from collector.measure.load.scheduler import Scheduler
 from collector.measure.load.serving import Session
 from collector.measure.process import Budget, Worker
-from tests.benchmarks.gpu_runs import empty_cache, hardware, run_ours, served_trial, verdict
+from tests.benchmarks.gpu_runs import empty_cache, hardware, search_ours, served_trial, verdict
 
 CASE = (*(sys.argv[1:] or ("builtin:resnet50", "--precision=fp16")), "--phases=warm")
 BUDGET_MS, LOADS, RUN_S, SEED = 2, (0.5, 0.8), 3, 1
@@ -94,10 +95,10 @@ def main():
                 off = found["our_p99_ms"] / found["its_p99_ms"] - 1
                 shown = ", ".join(f"{name} {value:.4g}" for name, value in found.items())
                 print(f"{load:.0%} load: {shown}: {off:+.1%}  {verdict(abs(off) <= 0.1)}")
-        rows, ours_s = run_ours(*CASE, f"--p99-ms={BUDGET_MS}")
-        (rate,) = (row["offered_per_s"] for row in rows if row["p99_budget_ms"] and not row["search_step"])
-        print(hardware(rows[0]))
-        print(f"Our whole command finds and confirms {rate:,.0f} a second in {ours_s:.1f} s.")
+        searched, ours_s = search_ours(*CASE, f"--p99-ms={BUDGET_MS}")
+        rate = searched[-1].offered_per_s
+        print(hardware(asdict(searched[-1])))
+        print(f"Our search finds and confirms {rate:,.0f} a second in {ours_s:.1f} s  {verdict(ours_s < 30)}")
         start = time.perf_counter()
         try:
             with Worker(Budget(5 * ours_s + 2)) as worker:  # It is stopped once the answer is plain.

@@ -18,10 +18,12 @@ from collector.measure.outcome import Outcome
 from collector.measure.plan import Planner
 from collector.measure.prepare import prepare_data, prepare_model
 from collector.measure.process import Budget, Worker
+from collector.measure.run import Listener, Run, measure_cases
 from collector.measure.trials import Trials
 from collector.models.convert import convert_model
 from collector.models.shapes import bind_shapes
 from collector.models.source import open_model
+from collector.store.store import open_store
 from collector.suite import load_cases
 from tests.cli import collect
 
@@ -47,11 +49,31 @@ def run_ours(*arguments):
     return rows, seconds
 
 
+class _LoadClock(Listener):
+    began = None
+
+    def doing(self, step, plans):
+        if step == "Serving":
+            self.began = self.began or time.perf_counter()
+
+
+def search_ours(model, *flags):
+    """The rows of a search, and its wall time: busy streams, bisection and confirmation, with their processes."""
+    run, clock = Run(), _LoadClock()
+    measure_cases(_cases(model, flags), True, open_store(), run, clock)
+    assert run.ok
+    return [row for row in run.rows if row.p99_budget_ms], time.perf_counter() - clock.began
+
+
+def _cases(model, flags):
+    """Flags are written `--name=value`."""
+    return load_cases([model], dict(flag.removeprefix("--").split("=") for flag in flags))
+
+
 def served_trial(model, *flags):
-    """What a worker needs to serve this case, with its kernels compiled. Flags are written `--name=value`."""
+    """What a worker needs to serve this case, with its kernels compiled."""
     cache = Cache.from_environment()
-    (case,) = load_cases([model], dict(flag.removeprefix("--").split("=") for flag in flags))
-    (plan,) = Planner(cache, print).plan([case])
+    (plan,) = Planner(cache, print).plan(_cases(model, flags))
     outcome, arguments = Outcome(plan), (plan.case, plan.inspected, plan.binding, cache)
     with Worker(Budget(300)) as worker:
         outcome.reference = worker.call(prepare_data, *arguments)

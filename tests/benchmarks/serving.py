@@ -7,7 +7,7 @@ from collector.measure.load.points import Point
 from collector.measure.load.serving import measure_point, open_session
 from collector.measure.process import Budget, Worker
 from collector.stats.percentiles import nearest_rank
-from tests.benchmarks.gpu_runs import empty_cache, hardware, run_ours, served_trial, verdict
+from tests.benchmarks.gpu_runs import empty_cache, hardware, run_ours, search_ours, served_trial, verdict
 
 CASE = ("builtin:resnet50", "--precision=fp16", "--phases=warm")
 BUDGET_MS, STREAMS, RUNS, RUN_S = 2, 4, 10, 2
@@ -30,10 +30,8 @@ def main():
             f"1 and 8 streams: {one:,.0f} and {eight:,.0f} a second, {eight / one:.2f}x  {verdict(eight >= 3.3 * one)}"
         )
 
-        rows, seconds = run_ours(*CASE, f"--streams={STREAMS}", f"--p99-ms={BUDGET_MS}")
-        searched = [row for row in rows if row["p99_budget_ms"]]
-        (answer,) = (row for row in searched if row["search_step"] is None)
-        rate, late_us = answer["offered_per_s"], [1000 * row["generator_late_p99_ms"] for row in searched]
+        searched, seconds = search_ours(*CASE, f"--streams={STREAMS}", f"--p99-ms={BUDGET_MS}")
+        rate, late_us = searched[-1].offered_per_s, [1000 * row.generator_late_p99_ms for row in searched]
         print(f"{rate:,.0f} a second within {BUDGET_MS} ms, found in {seconds:.1f} s  {verdict(seconds < 30)}")
         print(f"Generator late by {min(late_us):.0f} to {max(late_us):.0f} us at p99  {verdict(max(late_us) < 60)}")
 
