@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from collector.capabilities import TOLERANCES, capabilities
 from collector.case import is_engine_file
 from collector.findings.wording import printable
+from collector.phases import LOAD
 from collector.settings.table import SETTINGS, flag_name
 from collector.store.schema import Row
 
@@ -14,12 +15,15 @@ _BY_FLAG = {flag_name(key): setting for key, setting in SETTINGS.items()}
 _NEEDS_A_BUILD = {flag for flag, setting in _BY_FLAG.items() if setting.stage in ("graph", "builder")}
 _ONLY_FOR_A_RUN = {flag for flag, setting in _BY_FLAG.items() if setting.stage == "run"}
 _TAKES_NO_VALUE = {flag for flag, setting in _BY_FLAG.items() if setting.metavar is None}
+# Not --gather, which also changes the engine.
+_ONLY_FOR_A_LOAD = {flag for flag in _ONLY_FOR_A_RUN if (column := _BY_FLAG[flag].column) and column.phase == LOAD.name}
 _TOO_MUCH_FOR_QUICK = {"--processes", "--duration"}
 
 
 def command_with(row: Row, flags: Mapping[str, str | None]) -> str | None:
     """None where there is no such command: for an import, or a new precision for a saved engine.
 
+    The case's loads take minutes, so only a load's own row repeats them.
     The stored command is data from a shared store. It is split and quoted again, so it can only ever be arguments.
     """
     words = _words(row)
@@ -29,6 +33,7 @@ def command_with(row: Row, flags: Mapping[str, str | None]) -> str | None:
         return None
     end = words.index("--") if "--" in words else len(words)
     replaced = {*flags, "--quick"} if _TOO_MUCH_FOR_QUICK & flags.keys() else set(flags)
+    replaced |= set() if LOAD.has(row) else _ONLY_FOR_A_LOAD
     added = [word for flag, value in flags.items() for word in (flag, value) if word is not None]
     return shlex.join([*_without(words[:end], replaced), *added, *words[end:]])
 

@@ -82,3 +82,12 @@ def test_a_case_is_not_told_of_again_for_each_of_its_loads():
         shape_change(warm, "first", 1),
     ]
     assert explain([warm, *rows]) == explain([warm]) and len(explain([warm])) == 5
+
+
+def test_only_a_finding_about_a_load_measures_the_load_again():
+    command = "trt-collect run m.onnx --streams 1,4 --rate=500 --p99-ms 2 --soak 60 --batch 8"
+    warm = make_row(command=command, latency_p99_ms=5.0)
+    (unstable,) = found([warm], "unstable")
+    assert unstable.command == "trt-collect run m.onnx --batch 8 --processes 5 --duration 5"
+    (drift,) = found([soak(warm, latency_p50_ms=lambda at: 1 + (at >= 20) / 4)], "soak-drift")
+    assert drift.command == "trt-collect run m.onnx --streams 1,4 --rate=500 --p99-ms 2 --batch 8 --soak 240"
