@@ -1,7 +1,9 @@
 """ResNet-50 in FP16 at batch 1: what streams add, how late the generator is, and whether a found rate holds.
 
-python -m tests.benchmarks.serving
+python -m tests.benchmarks.serving [more flags for `trt-collect run`]
 """
+
+import sys
 
 from collector.measure.load.points import Point
 from collector.measure.load.serving import measure_point, open_session
@@ -9,7 +11,7 @@ from collector.measure.process import Budget, Worker
 from collector.stats.percentiles import nearest_rank
 from tests.benchmarks.gpu_runs import empty_cache, hardware, run_ours, search_ours, served_trial, verdict
 
-CASE = ("builtin:resnet50", "--precision=fp16", "--phases=warm")
+CASE = ("builtin:resnet50", "--precision=fp16", "--phases=warm", *sys.argv[1:])
 BUDGET_MS, STREAMS, RUNS, RUN_S = 2, 4, 10, 2
 
 

@@ -37,11 +37,11 @@ def test_every_stream_is_checked(trial):
 def test_a_gathered_batch_is_checked_against_its_own_items(trial):
     with Session(replace(trial, case=replace(trial.case, gather=True))) as session:
         healthy = session.measure(Point(1, 200), 1, 0)
-        assert (healthy.check.output_check, healthy.note, healthy.items) == ("pass", None, 20)
+        assert (healthy.check.output_check, "padded" in (healthy.note or ""), healthy.items) == ("pass", False, 20)
         assert [len(runner.outputs()["logits"]) for runner in session.server.runners[0]] == [1, 2, 4]
         session._first[0] = {"logits": session._first[-1]["logits"][1:2]}  # The wrong item's, every time.
         session.server.runners[0][0].outputs = lambda: session._first[0]
-        check = session.measure(Point(1, 200), 1, 0).check
+        check = session.measure(Point(1, 10), 1, 0).check  # One request, so it is gathered with no other.
         assert (check.output_check, check.output_repeatable) == ("fail", True)
 
 

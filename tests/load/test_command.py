@@ -54,3 +54,12 @@ def test_a_search_that_finds_no_rate_says_so_and_is_no_failure():
 )
 def test_bad_values_are_refused(flag, said):
     assert said in collect("run", *TINY, flag, code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("phases", "stored"), [("warm", ["warm"]), ("cold", ["cold", "warm"]), ("After_Build", ["after_build", "warm"])]
+)
+def test_phases_leaves_the_others_out(phases, stored, tmp_path, monkeypatch):
+    monkeypatch.setenv("TRTSCOPE_CACHE", str(tmp_path / "empty"))
+    collect("run", *TINY[:3], "--processes=1", "--duration=0.05", f"--phases={phases}")
+    assert sorted(row.phase for row in open_store().rows()) == stored

@@ -53,7 +53,7 @@ class TensorRtServer:
     def _check_room(self, count: int) -> None:
         footprints = [runner.footprint() for runner in self.runners[0]] if self.runners else []
         each = sum(one.context_memory_bytes or 0 for one in footprints)
-        each += sum(tensor.size_bytes or 0 for one in footprints for tensor in one.io_tensors)
+        each += sum(buffer.size_bytes or 0 for one in footprints for buffer in one.io_tensors)
         needed, free = each * (count - len(self.runners)), cuda.free_memory_bytes()
         if needed > free:
             raise CaseFailedError(
