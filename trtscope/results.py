@@ -90,7 +90,8 @@ class Results:
 
     def gate(self, a: str, b: str, percent: float, metrics: Iterable[str] = (), require_all: bool = False) -> Gate:
         """Whether B passes `compare --fail-if-slower PERCENT`, with those `--metric` flags and `--require-all`."""
-        return gating.run_gate(self._reader, self.compare(a, b), gating.gate_rules(percent, metrics, require_all))
+        reader, rules = self._fresh(), gating.gate_rules(percent, metrics, require_all)
+        return gating.run_gate(reader, answers.compare(reader, a, b, rules.metrics), rules)
 
     def check(
         self,

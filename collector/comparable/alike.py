@@ -31,6 +31,12 @@ PHASE_COLUMNS = ("phase", *(name for name, column in COLUMNS.items() if column.p
 WORK_COLUMNS = tuple(column for column in SERIES_COLUMNS if column not in ("host", "calibration_hash"))
 
 _Key = Callable[[Row], object]
+_case_but_for_streams = attrgetter(*(name for name in SERIES_COLUMNS if name not in (*PHASE_COLUMNS, "streams")))
+
+
+def case_of(row: Row) -> object:
+    """A key that the rows of every phase of a case share, night after night."""
+    return _case_but_for_streams(row), 1 if LOAD.has(row) else row.streams or 1
 
 
 def key_of(row: Row, columns: Iterable[str]) -> tuple[Any, ...]:

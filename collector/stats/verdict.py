@@ -51,11 +51,18 @@ class Difference(msgspec.Struct, frozen=True):
 
 
 def estimate_of(row: Row, metric: Metric) -> Estimate | None:
-    if metric == "latency":
-        value, low, high = row.latency_p50_ms, row.latency_p50_low_ms, row.latency_p50_high_ms
-    else:
-        value, low, high = row.compute_p50_ms, row.compute_p50_low_ms, row.compute_p50_high_ms
-    return Estimate(value, low, high, row.process_count) if value is not None and 0 < value < math.inf else None
+    found = column_estimate(row, f"{metric}_p50_ms")
+    return found if found and found.value > 0 else None
+
+
+def column_estimate(row: Row, column: str) -> Estimate | None:
+    """Any numeric column, with its interval if the row has one. Its value need not be positive."""
+    value = getattr(row, column)
+    if value is None or not math.isfinite(value):
+        return None
+    unit = "_per_s" if column.endswith("_per_s") else "_ms"
+    low, high = (getattr(row, f"{column.removesuffix(unit)}_{end}{unit}", None) for end in ("low", "high"))
+    return Estimate(value, low, high, row.process_count)
 
 
 def shared_metric(first: Row, second: Row) -> Metric:
@@ -80,6 +87,13 @@ def judge(first: Estimate, second: Estimate) -> Difference:
     else:
         verdict = "same" if max(-low, high) <= SAME_WITHIN_PERCENT else "too noisy"
     return Difference(verdict, change, low, high)
+
+
+def judge_rates(first: Estimate, second: Estimate) -> Difference:
+    """`judge`, where a fall is slower. The percents are the rate's own."""
+    found = judge(first, second)
+    opposite: dict[Verdict, Verdict] = {"slower": "faster", "faster": "slower"}
+    return msgspec.structs.replace(found, verdict=opposite.get(found.verdict, found.verdict))
 
 
 def _relative_margin(first: Estimate, second: Estimate) -> float | None:

@@ -1,5 +1,7 @@
 """Which alerts an `accept` note has settled."""
 
+import math
+
 from collector.comparable import Notes
 from collector.store.notes import Note
 from dashboard.analysis.alert_kinds import Alert, Regression, Stale, is_marked
@@ -17,9 +19,9 @@ class Acceptance:
         for note, mark in self._notes.marks("accept", alert.series_id):
             if note.incident_kind != alert.kind or note.metric not in (None, self._metric):
                 continue
-            if is_marked(alert, mark, self._metric) and not (
+            if is_marked(alert, mark) and not (
                 isinstance(alert, Regression)
-                and worsening(self._metric, mark.level or alert.before, alert.after) >= self._threshold
+                and worsening(alert.metric, mark.level or alert.before, alert.after) >= self._threshold
             ):
                 return True
         return False
@@ -37,8 +39,8 @@ class Acceptance:
             return False
         if not isinstance(alert, Regression):
             return isinstance(alert, Stale)
-        worst = max(worsening(self._metric, mark.before or 1, mark.level or 1) for mark in note.series)
+        worst = max(abs(math.log((mark.level or 1) / (mark.before or 1))) for mark in note.series)
         return (
             alert.row.measured_at <= max(mark.through for mark in note.series)
-            and worsening(self._metric, alert.before, alert.after) < worst + self._threshold
+            and worsening(alert.metric, alert.before, alert.after) < worst + self._threshold
         )

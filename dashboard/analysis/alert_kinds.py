@@ -7,7 +7,8 @@ from typing import ClassVar
 from collector.store.notes import IncidentKind, Mark
 from collector.store.schema import Row
 from dashboard.analysis.changes import Change
-from dashboard.analysis.directions import worsening
+from dashboard.analysis.directions import DEFAULT_METRIC, worsening
+from dashboard.analysis.load_rows import state
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Regression:
     gradual: bool = False
     last_good_at: datetime | None = None
     last_report_at: datetime | None = None
+    metric: str = DEFAULT_METRIC  # The column of `before` and `after`.
 
     @property
     def change_percent(self) -> float:
@@ -58,6 +60,11 @@ class Broken:
     first_failure: Row | None = None
 
     @property
+    def state(self) -> str:
+        """Its status, or how its load fell short."""
+        return state(self.row)
+
+    @property
     def onset(self) -> Row:
         return self.first_failure or self.row
 
@@ -67,7 +74,7 @@ class Broken:
 
     @property
     def mark(self) -> Mark:
-        return Mark(self.series_id, self.row.measured_at, status=self.row.status)
+        return Mark(self.series_id, self.row.measured_at, status=self.state)
 
 
 @dataclass(frozen=True)
@@ -99,12 +106,14 @@ class Stale:
 Alert = Regression | Broken | Stale
 
 
-def is_marked(alert: Alert, mark: Mark, metric: str) -> bool:
+def is_marked(alert: Alert, mark: Mark) -> bool:
     """Whether an alert is the one that was marked earlier on its series, and not one that came after it."""
     began_in_time = alert.onset.measured_at <= mark.through
     if not isinstance(alert, Regression):
-        return began_in_time and mark.status in (None, alert.row.status)
-    return (began_in_time or alert.gradual) and is_marked_step(alert.before, alert.after, mark, metric, alert.gradual)
+        return began_in_time and mark.status in (None, state(alert.row))
+    return (began_in_time or alert.gradual) and is_marked_step(
+        alert.before, alert.after, mark, alert.metric, alert.gradual
+    )
 
 
 def is_marked_step(before: float, after: float, mark: Mark, metric: str, gradual: bool) -> bool:

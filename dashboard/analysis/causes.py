@@ -47,6 +47,8 @@ def by_cause(alerts: Sequence[Alert]) -> dict[Cause, list[Alert]]:
         row = alert.onset
         if isinstance(alert, Stale) and alert.host_silent_since:
             found[alert.kind, "host", str(row.host), alert.host_silent_since.isoformat()].append(alert)
+        elif isinstance(alert, Broken) and alert.state == "host too slow":
+            found[alert.kind, row.track, alert.state, str(row.host)].append(alert)
         elif isinstance(alert, Regression) and alert.gradual:
             found[alert.kind, row.track, "drift", row.model].append(alert)
         else:
@@ -118,7 +120,7 @@ def _connected(alerts: Sequence[Alert], places: Sequence[int]) -> list[set[int]]
 
 
 def _symptom(alert: Alert) -> Cause:
-    if isinstance(alert, Broken):  # Without the sizes and the model's name, which differ from case to case.
+    if isinstance(alert, Broken) and alert.onset.status != "ok":  # Sizes and names differ from case to case.
         return "error", re.sub(r"\d[\d.,]*", "", (alert.onset.error or "").replace(alert.onset.model, ""))
     return "host", str(alert.onset.host)
 

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from collector.comparable.newest_rows import MAYBE_UNKNOWN_COLUMNS, could_not_open, is_incomplete
 from collector.settings.table import COLUMNS
 from collector.shape_labels import short_shapes
 from collector.store.schema import Row
@@ -36,6 +37,7 @@ _COLUMNS = {
     "track": "track",
     "collector_version": "trtscope",
 }
+_FOUND_ON_OPENING = ("precision", *MAYBE_UNKNOWN_COLUMNS)
 _SHOWN_DIGITS = {"model_hash": 8, "calibration_hash": 8, "eval_hash": 8, "gpu_uuid": 12}
 
 
@@ -54,11 +56,17 @@ def what_changed(before: Row, after: Row) -> list[Change]:
     pairs = {column: (getattr(before, column), getattr(after, column)) for column in _COLUMNS}
     if before.cuda_graph != after.cuda_graph or None in pairs["cuda_graph_used"]:
         del pairs["cuda_graph_used"]
-    for row in (before, after):  # A case that gave no timings records only what it got to.
-        pairs = {name: pair for name, pair in pairs.items() if row.is_timed or name in COLUMNS or getattr(row, name)}
+    pairs = {name: pair for name, pair in pairs.items() if _records(before, name) and _records(after, name)}
     pairs |= {f"tag.{key}": (before.tags.get(key), after.tags.get(key)) for key in sorted({*before.tags, *after.tags})}
     changes = (Change(column, _text(old), _text(new)) for column, (old, new) in pairs.items() if old != new)
     return [change for change in changes if change.before != change.after]
+
+
+def _records(row: Row, column: str) -> bool:
+    """A case that gave no timings records only what it got to. A file that cannot be opened fails at every setting."""
+    if is_incomplete(row) and column in _FOUND_ON_OPENING:
+        return not could_not_open(row) and getattr(row, column) not in (None, "unknown")
+    return row.is_timed or column in COLUMNS or bool(getattr(row, column))
 
 
 def _text(value: object) -> str:

@@ -7,18 +7,32 @@ from operator import attrgetter
 
 from collector.capabilities import capabilities
 from collector.comparable import SOFTWARE_COLUMNS, key_of
-from collector.comparable.alike import HISTORY_FIELDS, PRECISION_COLUMNS, without
+from collector.comparable.alike import HISTORY_FIELDS, PHASE_COLUMNS, PRECISION_COLUMNS, case_of, without
 from collector.comparable.newest_rows import LaterFailures, could_not_open, is_incomplete, preference
 from collector.comparable.recommendable import MeasuredAgain
-from collector.stats.verdict import Difference, Metric, estimate_of, judge, shared_metric
+from collector.phases import LOAD, WARM
+from collector.stats.verdict import Difference, Estimate, Metric, column_estimate, judge, judge_rates, shared_metric
 from collector.store.schema import SERIES_COLUMNS, SETTING_COLUMNS, Row
 from dashboard.analysis.amounts import check_amount
 from dashboard.analysis.changes import Change, what_changed
+from dashboard.analysis.directions import worse_sign
+from dashboard.analysis.load_rows import (
+    LEAST_SEARCH_CHANGE_PERCENT,
+    ONE_SEARCH_STEP_PERCENT,
+    has_searched_rate,
+    is_search_step,
+    rate_column,
+    shortfall,
+    state,
+)
 
 # Where a case ran, as opposed to what it did.
 _PLACE_COLUMNS = ("track", "host", "source", "device", "backend", "power_mode")
 _LOOSE_COLUMNS = ("item_shapes", "batch_size", "calibration_file", "calibration_hash")  # `_partners` matches these.
-VERDICTS = ("broken", "slower", "faster", "same", "too noisy", "mended", "invalid", "unchecked", "not timed")
+VERDICTS = (
+    *("broken", "slower", "faster", "same", "too noisy"),
+    *("mended", "invalid", "unchecked", "host too slow", "not timed"),
+)
 
 
 @dataclass(frozen=True)
@@ -27,29 +41,50 @@ class Pair:
     b: Row
     metric: Metric
     difference: Difference | None
+    rate: str | None = None  # The column that is judged in place of a time. `difference` is then the rate's.
 
     @property
     def verdict(self) -> str:
         """On B. Wrong outputs are never called faster, and unchecked ones never mended."""
+        before, after = state(self.a), state(self.b)
         if self.a.status == "ok" and self.b.status != "ok":
             return "broken"
-        if self.b.status == "invalid":
+        if after == "invalid":
             return "invalid"
-        if self.a.status != "ok" and self.b.status == "ok":
+        if self.b.status == "ok" and "host too slow" in (before, after):
+            return "host too slow"
+        if before == "ok" != after:
+            return "broken"
+        if before != "ok" == after:
             return "mended" if self.b.output_check == "pass" else "unchecked"
         return self.difference.verdict if self.difference else "not timed"
 
     @property
+    def column(self) -> str:
+        return self.rate or f"{self.metric}_p50_ms"
+
+    @property
+    def values(self) -> tuple[float | None, float | None]:
+        """Of `column`. A load that fell short has none: the last rate that a search tried is no rate found."""
+        a, b = (None if shortfall(row) else getattr(row, self.column) for row in (self.a, self.b))
+        return a, b
+
+    @property
     def times_ms(self) -> tuple[float | None, float | None]:
-        return getattr(self.a, f"{self.metric}_p50_ms"), getattr(self.b, f"{self.metric}_p50_ms")
+        return (None, None) if self.rate else self.values
 
     @property
     def change_percent(self) -> float | None:
         return self.difference.change_percent if self.difference else None
 
+    @property
+    def worse_percent(self) -> float:
+        """The rise in time, or the fall in rate."""
+        return worse_sign(self.column) * (self.change_percent or 0)
+
     def fails(self, percent: float) -> bool:
         slower = self.difference is not None and self.difference.verdict == "slower" and self.a.status == self.b.status
-        return self.verdict == "broken" or (slower and (self.change_percent or 0) > percent)
+        return self.verdict == "broken" or (slower and self.worse_percent > percent)
 
 
 @dataclass(frozen=True)
@@ -76,8 +111,7 @@ class Comparison:
 
 def compare(a: Sequence[Row], b: Sequence[Row], chosen_by: Collection[str] = ()) -> Comparison:
     """Rows match if they differ only in what sets the two sides apart. `chosen_by` are the columns asked for."""
-    failures = LaterFailures(b)  # A's last good rows stay: they are still the baseline.
-    b = [row for row in b if failures.after(row) is None]
+    a, b = [row for row in a if not is_search_step(row)], _current(b)  # A's last good rows are still the baseline.
     free = _free_columns(a, b, chosen_by)
     a, b = _one_for_each_case(a, free), _one_for_each_case(b, free)
     matched_on = without(SERIES_COLUMNS, *free, *_LOOSE_COLUMNS)
@@ -95,9 +129,25 @@ def compare(a: Sequence[Row], b: Sequence[Row], chosen_by: Collection[str] = ())
     only_a, only_b = _unmatched(a, b, pairs)
     place = without(("model", *_PLACE_COLUMNS), *free)
     unopened = {key_of(row, place): row for row in only_b if could_not_open(row)}
-    pairs += [pair_of(row, unopened[key]) for row in only_a if (key := key_of(row, place)) in unopened and row.is_timed]
+    cases = WARM.rows(only_a) or only_a
+    pairs += [pair_of(row, unopened[key]) for row in cases if (key := key_of(row, place)) in unopened and row.is_timed]
     pairs.sort(key=worst_first)
-    return Comparison(pairs, *_unmatched(a, b, pairs))
+    only_a, only_b = _unmatched(a, b, pairs)
+    failed = {case_of(pair.a) for pair in pairs if WARM.has(pair.b) and not pair.b.is_timed}
+    return Comparison(pairs, [row for row in only_a if WARM.has(row) or case_of(row) not in failed], only_b)
+
+
+def _current(rows: Sequence[Row]) -> list[Row]:
+    """Without search steps, and the rows of a case that has failed since. Its warm row then stands for them all."""
+    failures = LaterFailures(rows)
+    warm = [(row, failures.after(row) or row) for row in WARM.rows(rows)]
+    failed_at = {case_of(row): newest.measured_at for row, newest in warm if not newest.is_timed}
+    return [
+        row
+        for row in rows
+        if not (is_search_step(row) or failures.after(row))
+        and (WARM.has(row) or row.measured_at >= failed_at.get(case_of(row), row.measured_at))
+    ]
 
 
 def worst_first(pair: Pair) -> tuple[int, float]:
@@ -116,7 +166,7 @@ def _free_columns(a: Sequence[Row], b: Sequence[Row], chosen_by: Collection[str]
     free = {c for c in SERIES_COLUMNS if c in (*_PLACE_COLUMNS, *chosen_by) and values(a, c).isdisjoint(values(b, c))}
     # trtexec logs do not record every setting, and the CPU has no CUDA graph. Those cannot be asked to agree.
     if "source" in free or ("backend" in free and not all(capabilities(row.backend).on_gpu for row in (*a, *b))):
-        free |= {"copies", *absent_on_a_side(SETTING_COLUMNS)}
+        free |= {"copies", *absent_on_a_side(without(SETTING_COLUMNS, *PHASE_COLUMNS))}
     return free | absent_on_a_side(PRECISION_COLUMNS) if "precision" in free else free
 
 
@@ -152,6 +202,25 @@ def _unmatched(a: Sequence[Row], b: Sequence[Row], pairs: Sequence[Pair]) -> tup
 
 
 def pair_of(a: Row, b: Row) -> Pair:
-    metric = shared_metric(a, b) if a.is_timed and b.is_timed else "latency"
-    first, second = estimate_of(a, metric), estimate_of(b, metric)
-    return Pair(a, b, metric, judge(first, second) if first and second else None)
+    has_load = LOAD.has(a) or LOAD.has(b)  # Such a row has no compute time to fall back on.
+    metric = shared_metric(a, b) if a.is_timed and b.is_timed and not has_load else "latency"
+    rate = rate_column(a) if rate_column(a) == rate_column(b) or not b.is_timed else None
+    if shortfall(a) or shortfall(b):
+        return Pair(a, b, metric, None, rate)
+    first, second = (column_estimate(row, rate or f"{metric}_p50_ms") for row in (a, b))
+    if not (first and second and min(first.value, second.value) > 0):
+        return Pair(a, b, metric, None, rate)
+    if rate is None:
+        return Pair(a, b, metric, judge(first, second))
+    return Pair(
+        a, b, metric, _search_difference(first, second) if has_searched_rate(a) else judge_rates(first, second), rate
+    )
+
+
+def _search_difference(first: Estimate, second: Estimate) -> Difference:
+    """A search's answer has no error bar, but its steps say how well it is known."""
+    ratio = second.value / first.value
+    change, apart = (ratio - 1) * 100, (max(ratio, 1 / ratio) - 1) * 100
+    if apart >= LEAST_SEARCH_CHANGE_PERCENT:
+        return Difference("faster" if change > 0 else "slower", change)
+    return Difference("same" if apart <= ONE_SEARCH_STEP_PERCENT else "too noisy", change)

@@ -2,8 +2,12 @@
 
 import math
 
+from dashboard.analysis.load_rows import RATES
+
+DEFAULT_METRIC = "latency_p50_ms"
+
 ACCURACY = ("eval_cosine_mean", "eval_cosine_min", "eval_agreement", "eval_accuracy", "eval_reference_accuracy")
-MORE_IS_BETTER = ("items_per_s", "sm_clock_mhz", "sm_clock_min_mhz", "memory_clock_mhz", *ACCURACY)
+MORE_IS_BETTER = ("items_per_s", *RATES, "sm_clock_mhz", "sm_clock_min_mhz", "memory_clock_mhz", *ACCURACY)
 
 # A time of 0 is a time that is not known. An error or an accuracy of 0 is real, and counts as this much in a ratio.
 # Two errors below it differ only by rounding.

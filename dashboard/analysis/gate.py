@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from collector.comparable import Notes, concerns
@@ -13,6 +13,7 @@ from collector.store.schema import Row
 from dashboard.analysis.amounts import check_amount
 from dashboard.analysis.compare import Comparison, Pair, pair_of, worst_first
 from dashboard.analysis.directions import ACCURACY
+from dashboard.analysis.load_rows import state
 from dashboard.analysis.metric_changes import MetricChange, metric_change
 from dashboard.analysis.wording import change_text, metric_change_text
 
@@ -71,7 +72,7 @@ class Gate:
     def verdict(self) -> str:
         name = "Gate" if self.rules.percent is None else f"Gate at {self.rules.percent:g}%"
         if self.failures:  # A case may fail for several reasons.
-            return f"{name}: failed by {counted(len({failure.row.id for failure in self.failures}), 'case')}."
+            return f"{name}: failed by {counted(len({failure.row.case_id for failure in self.failures}), 'case')}."
         return f"{name}: passed." + (f" It has {counted(len(self.warnings), 'warning')}." if self.warnings else "")
 
 
@@ -137,14 +138,16 @@ def _changes(comparison: Comparison, metric: str, starts: Mapping[str, Row]) -> 
 
 def _fault(pair: Pair, rules: GateRules) -> str | None:
     if pair.verdict == "broken":
-        return f"was ok, and is now {pair.b.status}"
+        return f"was ok, and is now {state(pair.b)}"
+    if rules.require_all and pair.verdict == "host too slow" and state(pair.a) == "ok":
+        return "could not be judged: the host was too slow to generate its load"
     if rules.percent is None:
         return None
     if pair.fails(rules.percent):
         return f"slower by more than {rules.percent:g}%: {change_text(pair)}"
-    if rules.require_all and pair.verdict == "too noisy" and (pair.change_percent or 0) > rules.percent:
+    if rules.require_all and pair.verdict == "too noisy" and pair.worse_percent > rules.percent:
         return f"too noisy to judge, and measured over {rules.percent:g}%: {change_text(pair)}"
-    if rules.require_all and pair.verdict == "not timed" and pair.a.status == "ok":
+    if rules.require_all and pair.verdict == "not timed" and state(pair.a) == "ok":
         return "has no median time to compare"
     return None
 
@@ -171,11 +174,14 @@ def _warnings(
     if missing and not rules.require_all:
         total = len(missing) + len({pair.a.id for pair in comparison.pairs})
         yield f"{len(missing):,} of A's {total:,} cases are missing from B, and were not judged. Add --require-all."
+    if late := comparison.counts["host too slow"]:
+        yield f"the host was too slow to generate {counted(late, 'load')}, which says nothing of the engine."
     if rules.percent is None and (slower := comparison.counts["slower"]):
         yield f"the median is slower in {counted(slower, 'case')}, and is not judged. Add --fail-if-slower."
     if rules.percent is not None and comparison.counts["too noisy"]:
         within = " if they measure within its limit" if rules.require_all else ""
         yield f"cases that are too noisy to judge pass the gate{within}. Measure them with more --processes."
+    timed = _cases(pair for pair in comparison.pairs if pair.a.is_timed and pair.a.status == pair.b.status)
     for metric, found in changes.items():
         if (limit := rules.limit(metric)) is None:
             yield f"{metric} has no limit, so it is only shown. Add --fail-if-slower, or give {metric}=PERCENT."
@@ -183,7 +189,7 @@ def _warnings(
         outcomes = Counter(change.outcome(limit) for change in found)
         if outcomes["too noisy"] and not rules.require_all:
             yield f"{metric} is too noisy to judge in {counted(outcomes['too noisy'], 'case')}. Add --require-all."
-        if unjudged := outcomes["missing in A"] + _timed_pairs(comparison) - len(found):
+        if unjudged := outcomes["missing in A"] + len(timed - _cases(change.pair for change in found)):
             yield f"{metric} was not judged in {counted(unjudged, 'case')}, where A does not have it."
     for metric, usual in _WATCHED_PERCENT.items():
         if metric not in rules.metrics:
@@ -195,5 +201,5 @@ def _warnings(
                 )
 
 
-def _timed_pairs(comparison: Comparison) -> int:
-    return sum(pair.a.is_timed and pair.a.status == pair.b.status for pair in comparison.pairs)
+def _cases(pairs: Iterable[Pair]) -> set[tuple[str, str]]:
+    return {(pair.a.case_id, pair.b.case_id) for pair in pairs}

@@ -7,24 +7,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from operator import attrgetter
 
 from collector.case import MAIN_TRACK
-from collector.comparable.alike import PHASE_COLUMNS, without
+from collector.comparable.alike import case_of
 from collector.findings.wording import counted
-from collector.phases import WARM
+from collector.phases import LOAD, WARM
 from collector.store.notes import IncidentKind
-from collector.store.schema import SERIES_COLUMNS, Row
+from collector.store.schema import Row
 from dashboard.analysis.alert_kinds import Alert, Broken, Regression, Stale
 from dashboard.analysis.causes import by_cause
 from dashboard.analysis.changes import Change
-
-DEFAULT_METRIC = "latency_p50_ms"
+from dashboard.analysis.directions import DEFAULT_METRIC
+from dashboard.analysis.load_rows import state
 
 _ID_DIGITS = 8
 _NAMES_SHOWN = 2
-
-case_of = attrgetter(*without(SERIES_COLUMNS, *PHASE_COLUMNS))
 
 
 @dataclass(frozen=True)
@@ -86,18 +83,29 @@ class Incident:
         if self.host_silent_since:
             who = f"The host {hosts}" if hosts else "Reporting with no host's name"
             return f"{who} went silent: {cases}, last heard on {self.began_at:%F}"
-        what = {"broken": "broke", "silent": "went silent"}.get(self.kind) or self._how_much()
         track = self.rows[0].track
         where = (f" on {hosts}" if hosts else "") + ("" if track == MAIN_TRACK else f", track {track}")
         when = "last heard on" if self.kind == "silent" else "gradually around" if self.gradual else "since"
         models = _named([row.model for row in self.rows], "model")
-        return f"{models} {what}: {cases}{where}, {when} {self.began_at:%F}{'' if self.confirmed else ' (unconfirmed)'}"
+        unsure = "" if self.confirmed else " (unconfirmed)"
+        return f"{self._what_happened(models)}: {cases}{where}, {when} {self.began_at:%F}{unsure}"
 
     @property
     def rank(self) -> tuple[object, ...]:
         """A sort key, the worst first: what is broken, a dead host, slowdowns by their size, then other silences."""
         order = 0 if self.kind == "broken" else 1 if self.host_silent_since else 2 if self.kind == "slower" else 3
         return order, -max((each.size for each in self.slowdowns), default=0), -self.case_count, self.id
+
+    def _what_happened(self, models: str) -> str:
+        if self.kind == "slower":
+            return f"{models} {self._how_much()}"
+        if self.kind == "silent":
+            return f"{models} {'is no longer measured under load' if all(map(LOAD.has, self.rows)) else 'went silent'}"
+        if any(alert.row.status != "ok" for alert in self.alerts):
+            return f"{models} broke"
+        if state(self.alerts[0].row) == "host too slow":
+            return f"The host could not generate the load for {models}"
+        return f"{models} stopped holding a load"
 
     def _how_much(self) -> str:
         percents = [abs(each.change_percent) for each in self.slowdowns]
@@ -117,7 +125,8 @@ def incidents_of(alerts: Sequence[Alert], metric: str) -> list[Incident]:
 
 
 def worst_first(alert: Alert) -> tuple[object, ...]:
-    return not WARM.has(alert.row), -alert.size if isinstance(alert, Regression) else 0, alert.series_id
+    fell_short = isinstance(alert, Broken) and alert.row.status == "ok"
+    return not WARM.has(alert.row), fell_short, -alert.size if isinstance(alert, Regression) else 0, alert.series_id
 
 
 def metric_of(incident_id: str) -> str:

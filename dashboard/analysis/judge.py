@@ -8,21 +8,23 @@ import pandas as pd
 
 from collector.case import MAIN_TRACK
 from collector.comparable import Notes, recency
-from collector.comparable.newest_rows import LaterFailures, is_incomplete
+from collector.comparable.newest_rows import LaterFailures
 from collector.comparable.recommendable import FORGET_AFTER
 from collector.errors import UsageError
-from collector.phases import PHASES, WARM
-from collector.store.schema import SERIES_COLUMNS, Row
+from collector.phases import PHASES
+from collector.store.schema import Row
 from collector.store.series import series_id
 from dashboard.analysis.alert_kinds import Broken, Regression, Stale
 from dashboard.analysis.amounts import check_amount
+from dashboard.analysis.cases import Watched, watched
 from dashboard.analysis.changes import what_changed
-from dashboard.analysis.incidents import DEFAULT_METRIC, case_of
+from dashboard.analysis.directions import DEFAULT_METRIC
+from dashboard.analysis.load_rows import is_search_step
 from dashboard.analysis.onsets import Slowed, settled
 from dashboard.analysis.schedule import DAY_S, REGULAR_DAYS, schedule_of
 from dashboard.analysis.series import Series, split_series
-from dashboard.analysis.slowdowns import lasting_slowdowns
 from dashboard.analysis.steps import POINTS_NEEDED, is_too_noisy, relative_noise
+from dashboard.analysis.yardsticks import as_judged
 
 Fetch = Callable[[list[str]], list[Row]]
 
@@ -52,17 +54,6 @@ class Noisy:
     noise_percent: float
 
 
-@dataclass(frozen=True)
-class _Case:
-    series: Series
-    last: Row
-    newest: Row  # `last`, or a later failure with too few columns to be in its series
-
-    @property
-    def is_broken(self) -> bool:
-        return self.newest.status != "ok" and bool(self.series.ok.any())
-
-
 class Judge:
     """`latest` has each series' newest row, and `fetch` gives older ones by id. Neither has retracted rows."""
 
@@ -74,33 +65,32 @@ class Judge:
         every, by_id = list(split_series(points, rules.metric)), {row.id: row for row in latest}
         newest = map(by_id.get, points["id"].take([each.places[-1] for each in every]).tolist())
         self.series = [
-            (each, last) for each, last in zip(every, newest, strict=True) if last and PHASES[last.phase].judged
+            (each, last)
+            for each, last in zip(every, newest, strict=True)
+            if last and PHASES[last.phase].judged and not is_search_step(last)
         ]
         self.retired = {each.id for each, last in self.series if not self._is_live(each, last)}
         self.judged: set[str] = set()
         self.too_short: set[str] = set()
         self.too_noisy: list[Noisy] = []
-        warm_cases, failures = set(map(case_of, WARM.rows(latest))), LaterFailures(latest)
-        self._cases = [  # A case breaks, or falls silent, once.
-            _Case(each, last, failures.after(last) or last)
-            for each, last in self.series
-            if WARM.has(last) or case_of(last) not in warm_cases
-        ]
+        self._cases = watched(self.series, latest)
 
     def slowdowns(self) -> list[Regression]:
         rules, slowed = self._rules, []
         for series, last in self.series:
-            if series.id in self.retired or not len((usable := series.only_usable()).values):
+            judged = as_judged(series, last, rules.metric, rules.threshold_percent)
+            if series.id in self.retired or judged is None or not len(judged[0].values):
                 continue
+            usable, yardstick = judged
             if len(usable.values) < POINTS_NEEDED:
                 self.too_short.add(series.id)
-            elif is_too_noisy(usable.values, rules.threshold_percent):
+            elif is_too_noisy(usable.values, yardstick.threshold_percent):
                 self.too_noisy.append(Noisy(series.id, last, 100 * relative_noise(usable.values)))
             else:
                 self.judged.add(series.id)
             slowed += [
-                Slowed(usable, last, step)
-                for step in lasting_slowdowns(usable.values, rules.metric, rules.threshold_percent)
+                Slowed(usable, last, step, yardstick.metric)
+                for step in yardstick.slowdowns(usable.values)
                 if self._now.timestamp() - usable.times_s[step.position] <= rules.since_days * DAY_S
             ]
         slowed = settled(slowed, self._points)
@@ -111,7 +101,7 @@ class Judge:
         broke = [case for case in self._cases if case.is_broken and self._is_live(case.series, case.newest)]
         series_of = {last.id: series for series, last in self.series}
 
-        def last_ok_and_first_failure(case: _Case) -> list[int]:
+        def last_ok_and_first_failure(case: Watched) -> list[int]:
             last_ok = int(case.series.ok.nonzero()[0][-1])
             failures = [
                 (each.times_s[place], each.places[place])
@@ -121,7 +111,10 @@ class Judge:
             return [case.series.places[last_ok], min(failures)[1]]
 
         pairs = self._rows_at(list(map(last_ok_and_first_failure, broke)))
-        return [_broken(case, *pair) for case, pair in zip(broke, pairs, strict=True)]
+        return [
+            Broken(case.series.id, case.newest, last_ok, what_changed(last_ok, first_failure), first_failure)
+            for case, (last_ok, first_failure) in zip(broke, pairs, strict=True)
+        ]
 
     def silent(self, accepted: Iterable[Broken], retracted: Sequence[Row]) -> list[Stale]:
         """`retracted` are the rows that would be the latest. Their figures do not count, but they were reports."""
@@ -137,6 +130,8 @@ class Judge:
             reported = max(row.measured_at for row in (last, own.get(series.id), failures.after(last)) if row)
             schedule = schedule_of(series.times_s)
             if schedule and self._now - reported > (allowed := timedelta(seconds=schedule.allowed_gap_s)):
+                if case.expected_until and case.expected_until - reported <= allowed:
+                    continue
                 # A host that dies in mid-run has reported some cases once more than the others.
                 heard, slack = hosts[last.host], timedelta(seconds=1.1 * schedule.usual_gap_s)
                 with_its_host = heard - reported < allowed and self._now - heard > allowed - slack
@@ -175,13 +170,5 @@ def _regression(slowed: Slowed, last_good: Row, first_slow: Row) -> Regression:
         gradual=step.gradual,
         last_good_at=last_good.measured_at,
         last_report_at=slowed.last.measured_at,
+        metric=slowed.metric,
     )
-
-
-def _broken(case: _Case, last_ok: Row, first_failure: Row) -> Broken:
-    """A failure's row lacks what the case never got to. That is no change."""
-    unknown = SERIES_COLUMNS if is_incomplete(first_failure) else ()
-    changes = [
-        each for each in what_changed(last_ok, first_failure) if each.after != "none" and each.column not in unknown
-    ]
-    return Broken(case.series.id, case.newest, last_ok, changes, first_failure)

@@ -49,7 +49,11 @@ def _gate_blocks(gate: Gate, store_warnings: Sequence[str]) -> Iterator[str]:
         yield _table(("Failed case", "Why"), [(label(each.row), each.reason) for each in gate.failures])
     yield from _warnings([*gate.warnings, *_left_out(store_warnings)])
     yield f"What differs: {escaped(wording.listed(comparison.changes)) or 'nothing that is recorded'}."
-    yield _table(wording.PAIR_HEADINGS, [wording.pair_cells(pair, label) for pair in comparison.pairs], (1, 2, 3))
+    yield _table(
+        wording.pair_headings(comparison.pairs),
+        [wording.pair_cells(pair, label) for pair in comparison.pairs],
+        (1, 2, 3),
+    )
     for metric, changes in gate.changes.items():
         cells = [wording.metric_cells(change, gate.rules.limit(metric), label) for change in changes]
         if cells:

@@ -5,10 +5,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from collector.stats.verdict import Estimate, judge
+from collector.phases import LOAD, SHAPE_CHANGE
+from collector.stats.verdict import column_estimate, judge
 from collector.store.schema import Row
 from dashboard.analysis.compare import Pair
 from dashboard.analysis.directions import LEAST_SCORE, is_score, worse_sign
+from dashboard.analysis.load_rows import (
+    LEAST_SEARCH_CHANGE_PERCENT,
+    RATES,
+    has_searched_rate,
+    is_comparable_in,
+    shortfall,
+)
 
 Outcome = Literal["worse", "within", "too noisy", "missing in B", "missing in A", "on other data"]
 
@@ -43,19 +51,23 @@ class MetricChange:
             return "on other data"
         if self.worse_percent <= limit_percent + 1e-9:
             return "within"
+        if self.metric in RATES and has_searched_rate(self.pair.a):  # Its error bar is for the one rate that was tried.
+            return "worse" if self.a >= self.b * (1 + LEAST_SEARCH_CHANGE_PERCENT / 100) else "too noisy"
         return "too noisy" if (self.low_percent or 0) < 0 < (self.high_percent or 0) else "worse"
 
 
 def metric_change(pair: Pair, metric: str, starts: Mapping[str, Row]) -> MetricChange | None:
     """None if neither side has the column. `starts` has the cold row of each case id, where start-up is recorded."""
-    if not (pair.a.is_timed and pair.a.status == pair.b.status):
+    if not (
+        pair.a.is_timed and pair.a.status == pair.b.status and _is_fair(pair.a, metric) and _is_fair(pair.b, metric)
+    ):
         return None
     if pair.metric == "compute" and hasattr(pair.a, twin := metric.replace("latency_", "compute_", 1)):
         metric = twin  # trtexec's latency and ours do not mean the same.
     rows: tuple[Row | None, ...] = pair.a, pair.b
-    if all(getattr(row, metric) is None for row in rows):
+    if all(getattr(row, metric) is None for row in rows) and not (LOAD.has(pair.a) or SHAPE_CHANGE.has(pair.a)):
         rows = starts.get(pair.a.case_id), starts.get(pair.b.case_id)
-    first, second = (_estimate(row, metric) for row in rows)
+    first, second = (column_estimate(row, metric) if row else None for row in rows)
     if first is None and second is None:
         return None
     if first is None or second is None or min(first.value, second.value) <= 0:
@@ -64,9 +76,8 @@ def metric_change(pair: Pair, metric: str, starts: Mapping[str, Row]) -> MetricC
     return MetricChange(pair, metric, first.value, second.value, difference.low_percent, difference.high_percent)
 
 
-def _estimate(row: Row | None, metric: str) -> Estimate | None:
-    value = getattr(row, metric, None)
-    if row is None or value is None or not math.isfinite(value):
-        return None
-    low, high = (getattr(row, f"{metric.removesuffix('_ms')}_{end}_ms", None) for end in ("low", "high"))
-    return Estimate(value, low, high, row.process_count)
+def _is_fair(row: Row, metric: str) -> bool:
+    """Of a load that fell short, only what an overloaded device served is a figure of the engine."""
+    if found := shortfall(row):
+        return found == "overloaded" and metric == "served_per_s"
+    return is_comparable_in(row, metric)

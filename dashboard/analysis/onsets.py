@@ -22,6 +22,7 @@ class Slowed:
     series: Series  # Its usable points, which the step's position counts.
     last: Row
     step: Step
+    metric: str
 
 
 def settled(slowed: Sequence[Slowed], points: pd.DataFrame) -> list[Slowed]:

@@ -3,7 +3,9 @@
 import shlex
 from dataclasses import dataclass
 
+from collector.comparable.alike import LOAD_COLUMNS
 from collector.labels import differing
+from collector.phases import WARM
 from collector.store.notes import NoteKind
 from dashboard.analysis.alerts import Rules
 from dashboard.analysis.incidents import Incident
@@ -46,7 +48,9 @@ def note_command(kind: NoteKind, about: str, rules: Rules | None = None) -> str:
 def _filters(incident: Incident) -> str | None:
     """What all its series have in common, if that names a host or a model."""
     rows = incident.rows
-    columns = ("host",) if incident.host_silent_since else _NAMING_COLUMNS
+    columns: tuple[str, ...] = ("host",) if incident.host_silent_since else _NAMING_COLUMNS
+    if not (incident.host_silent_since or WARM.rows(rows)):
+        columns += ("phase", *LOAD_COLUMNS)
     shared = {name: getattr(rows[0], name) for name in columns if name not in differing(rows, columns)}
     shared = {name: value for name, value in shared.items() if value is not None}
     if not shared.keys() & {"host", "model"}:

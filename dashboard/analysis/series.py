@@ -19,7 +19,9 @@ class Series:
     places: NDArray[np.intp]
     times_s: Values
     values: Values
-    ok: NDArray[np.bool_]
+    ok: NDArray[np.bool_]  # Its status is ok, and no load fell short.
+    rates: Values
+    shortfalls: NDArray[np.integer]  # Places in `load_rows.SHORTFALLS`, or -1.
 
     @property
     def usable(self) -> NDArray[np.bool_]:
@@ -29,16 +31,29 @@ class Series:
         kept = self.usable
         if kept.all():
             return self
-        return Series(self.id, self.places[kept], self.times_s[kept], self.values[kept], self.ok[kept])
+        return Series(
+            self.id,
+            self.places[kept],
+            self.times_s[kept],
+            self.values[kept],
+            self.ok[kept],
+            self.rates[kept],
+            self.shortfalls[kept],
+        )
 
 
 def split_series(points: pd.DataFrame, metric: str = "") -> Iterator[Series]:
     """`points` come from `Reader.history`, with this metric."""
     codes, names = points["series_id"].cat.codes.to_numpy(), list(points["series_id"].cat.categories)
     times_s = points["measured_at"].to_numpy("datetime64[us]").astype(np.int64) / 1e6
-    values, ok = points["value"].to_numpy(), (points["status"] == "ok").to_numpy()
+    values, rates = points["value"].to_numpy(), points["rate"].to_numpy()
+    shortfalls = points["shortfall"].cat.codes.to_numpy()
+    ok = (points["status"] == "ok").to_numpy() & (shortfalls < 0)
     if is_score(metric):
         values = np.maximum(values, LEAST_SCORE)
     starts = np.flatnonzero(np.diff(codes, prepend=-1)).tolist()
     for start, end in zip(starts, [*starts[1:], len(codes)], strict=False):
-        yield Series(names[codes[start]], np.arange(start, end), times_s[start:end], values[start:end], ok[start:end])
+        own = slice(start, end)
+        yield Series(
+            names[codes[start]], np.arange(start, end), times_s[own], values[own], ok[own], rates[own], shortfalls[own]
+        )

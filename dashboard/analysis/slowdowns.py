@@ -12,20 +12,23 @@ _LARGE_NOISES = 6
 _BASE_POINTS = 7
 
 
-def all_steps(values: Values, metric: str, threshold_percent: float) -> list[Step]:
+def all_steps(
+    values: Values, metric: str, threshold_percent: float, least_noise: float = 0.0, only_confirmed: bool = False
+) -> list[Step]:
     """The confirmed steps either way, and last an unconfirmed one for the worse."""
-    sudden = _sudden_step(values, metric, threshold_percent)
+    sudden = None if only_confirmed else _sudden_step(values, metric, threshold_percent)
     if sudden is None:
-        return find_steps(values, threshold_percent)
-    return [*find_steps(values[: sudden.position], threshold_percent), sudden]
+        return find_steps(values, threshold_percent, least_noise)
+    return [*find_steps(values[: sudden.position], threshold_percent, least_noise), sudden]
 
 
-def lasting_slowdowns(values: Values, metric: str, threshold_percent: float) -> list[Step]:
+def lasting_slowdowns(
+    values: Values, metric: str, threshold_percent: float, least_noise: float = 0.0, only_confirmed: bool = False
+) -> list[Step]:
     """The steps for the worse that were never undone. Each one's `after` is the best level since."""
-    steps, threshold = all_steps(values, metric, threshold_percent), log_percent(threshold_percent)
-    if not steps:
+    if not (steps := all_steps(values, metric, threshold_percent, least_noise, only_confirmed)):
         return []
-    tail = values[steps[-1].position :]
+    threshold, tail = log_percent(threshold_percent), values[steps[-1].position :]
     lately = middle(tail[-CONFIRMING_POINTS:])
     levels = [*(step.after for step in steps), middle(tail[-LEVEL_POINTS:])]
     lasting = []

@@ -64,7 +64,7 @@ def is_too_noisy(values: Values, threshold_percent: float) -> bool:
     return relative_noise(values) > _MOST_NOISE * math.log1p(threshold_percent / 100)
 
 
-def find_steps(values: Values, threshold_percent: float) -> list[Step]:
+def find_steps(values: Values, threshold_percent: float, least_noise: float = 0.0) -> list[Step]:
     """`values` are positive, oldest first."""
     if len(values) < POINTS_NEEDED:
         return []
@@ -72,7 +72,7 @@ def find_steps(values: Values, threshold_percent: float) -> list[Step]:
     moved = logs - middle(logs)
     if not (_has_run(moved > threshold / 2) or _has_run(moved < -threshold / 2)):  # Most series end here.
         return []
-    fit = _Fit(logs, max(relative_noise(values), _LEAST_NOISE), threshold)
+    fit = _Fit(logs, max(relative_noise(values), least_noise, _LEAST_NOISE), threshold)
     edges = [0, *fit.splits(0, len(logs)), len(logs)]
     while len(edges) > 2:  # Drop the weakest edge, until each is a step between the levels on its two sides.
         for place in range(1, len(edges) - 1):

@@ -4,15 +4,16 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from collector.comparable import Excluded, key_of
-from collector.comparable.alike import PHASE_COLUMNS, without
+from collector.comparable.alike import PHASE_COLUMNS, case_of, without
 from collector.labels import unusual
-from collector.store.schema import SERIES_COLUMNS, Row
+from collector.phases import LOAD
+from collector.store.schema import Row
 
-_CASE = without(SERIES_COLUMNS, *PHASE_COLUMNS)
 _SUBJECT = ("model", "device", "source", "backend", "item_shapes", "precision", "phase")
 
-# Real calibration data is what a deployed engine has, a Jetson always has a power mode, and an idle row a gap.
-_NO_EXPERIMENTS = ("calibration_file", "power_mode", "idle_gap_s")
+# Real calibration data is what a deployed engine has, and a Jetson always has a power mode.
+# A gap, a rate or a load's streams only tell one case's rows apart.
+_NO_EXPERIMENTS = ("calibration_file", "power_mode", *PHASE_COLUMNS)
 
 
 def usual_rows(rows: Sequence[Row], excluded: Mapping[str, Excluded], named: Collection[str] = ()) -> list[Row]:
@@ -21,8 +22,8 @@ def usual_rows(rows: Sequence[Row], excluded: Mapping[str, Excluded], named: Col
     So a setting that every row has is usual, and no current precision or shape is lost. `excluded` are the
     `exclusions`, and `named` the columns whose every value is wanted, such as those of a filter or an axis.
     """
-    outdated = {key_of(each.row, _CASE) for each in excluded.values() if not each.is_current}
-    current = [row for row in rows if key_of(row, _CASE) not in outdated] or list(rows)
+    outdated = {case_of(each.row) for each in excluded.values() if not each.is_current}
+    current = [row for row in rows if case_of(row) not in outdated] or list(rows)
     departures = {row.id: _departures(row, named) for row in current}
     timed = defaultdict(set)
     for row in current:
@@ -32,6 +33,7 @@ def usual_rows(rows: Sequence[Row], excluded: Mapping[str, Excluded], named: Col
 
 
 def _departures(row: Row, named: Collection[str]) -> frozenset[object]:
-    settings = {(name, getattr(row, name)) for name in without(unusual(row), *_NO_EXPERIMENTS, *named)}
+    names = without(unusual(row), *_NO_EXPERIMENTS, *named, *(["streams"] if LOAD.has(row) else []))
+    settings = {(name, getattr(row, name)) for name in names}
     is_uncalibrated = row.timing_only and "calibration_file" not in named
     return frozenset({*settings, *(["timing only"] if is_uncalibrated else [])})

@@ -6,19 +6,21 @@ from collector.comparable.newest_rows import could_not_open
 from collector.findings.wording import counted, figure
 from collector.labels import series_label as series_label
 from collector.stats.verdict import Difference
+from collector.store.schema import Row
 from dashboard.analysis.alerts import Alert, Alerts, Broken, Regression, Stale
 from dashboard.analysis.changes import Change
 from dashboard.analysis.compare import Comparison, Pair
 from dashboard.analysis.directions import LEAST_SCORE, is_score
 from dashboard.analysis.incidents import Incident
 from dashboard.analysis.judge import Noisy
+from dashboard.analysis.load_rows import RATES, fault, rate_column, state
 from dashboard.analysis.metric_changes import MetricChange
 from dashboard.analysis.steps import CONFIRMING_POINTS, POINTS_NEEDED
 
 _CHANGES_SHOWN = 8
 _LONGEST_ERROR = 400
+_NOT_THE_ENGINE = "That says nothing of the engine: look for what else keeps the host's processor busy."
 
-PAIR_HEADINGS = ("Case in B", "A (ms)", "B (ms)", "Change (95%)", "B is")
 METRIC_HEADINGS = ("A", "B", "Change (95%)", "B is")  # After the metric's name.
 
 
@@ -37,34 +39,36 @@ def level(value: float, metric: str) -> str:
     return figure(value)
 
 
-def levels(slowdown: Regression, metric: str) -> str:
-    unit = " ms" if metric.endswith("_ms") else ""
+def levels(slowdown: Regression) -> str:
+    metric = slowdown.metric
+    unit = " ms" if metric.endswith("_ms") else " a second" if metric in RATES else ""
     return f"{level(slowdown.before, metric)} to {level(slowdown.after, metric)}{unit}"
 
 
-def alert_text(alert: Alert, metric: str) -> str:
+def alert_text(alert: Alert, metric: str = "") -> str:
+    """A slowdown knows its own metric, so none need be given."""
     if isinstance(alert, Regression):
         when = f"{'gradually around' if alert.gradual else 'since'} {alert.row.measured_at:%F}"
         unsure = "" if alert.confirmed else ", unconfirmed"
         cause = "" if alert.gradual else f" {changed(alert.changes)}"
-        return f"{alert.change_percent:+.1f}% {when}{unsure}: {levels(alert, metric)}.{cause}"
+        return f"{alert.change_percent:+.1f}% {when}{unsure}: {levels(alert)}.{cause}"
     if isinstance(alert, Broken):
         cause = f" Changed on {alert.onset.measured_at:%F}: {listed(alert.changes)}." if alert.changes else ""
-        return f"Last ok on {alert.last_ok.measured_at:%F}, now {alert.row.status}. {alert.row.error or ''}{cause}"
+        return f"Last ok on {alert.last_ok.measured_at:%F}, now {alert.state}. {fault(alert.row) or ''}{cause}"
     return f"Silent since {alert.row.measured_at:%F %H:%M} UTC. It used to report every {_gap(alert)}."
 
 
 def series_lines(incident: Incident, most: int | None = None) -> list[tuple[str, str]]:
     """For each of its alerts, or the worst of them, the series and what happened to it."""
     pairs = zip(incident.alerts[:most], incident.rows, strict=False)
-    return [(series_label(row), _summary(alert, incident.metric)) for alert, row in pairs]
+    return [(series_label(row), _summary(alert)) for alert, row in pairs]
 
 
-def _summary(alert: Alert, metric: str) -> str:
+def _summary(alert: Alert) -> str:
     if isinstance(alert, Regression):
-        return f"{alert.change_percent:+.1f}%, {levels(alert, metric)}"
+        return f"{alert.change_percent:+.1f}%, {levels(alert)}"
     if isinstance(alert, Broken):
-        return f"{alert.row.status}, last ok on {alert.last_ok.measured_at:%F}"
+        return f"{alert.state}, last ok on {alert.last_ok.measured_at:%F}"
     return f"last heard on {alert.row.measured_at:%F}"
 
 
@@ -83,9 +87,10 @@ def incident_details(incident: Incident) -> list[str]:
         changes.insert(0, "the model file could no longer be opened")
     said = [f"Changed that night: {listed(changes)}." if changes else "Nothing that is recorded changed that night."]
     if isinstance(worst, Broken):
-        error = worst.row.error or "no cause was recorded."
+        error = fault(worst.row) or "no cause was recorded."
         error = error if len(error) <= _LONGEST_ERROR else f"{error[:_LONGEST_ERROR]}…"
-        return [f"Now {worst.row.status}: {error}", *said]
+        whose = [_NOT_THE_ENGINE] if worst.state == "host too slow" else []
+        return [f"Now {worst.state}: {error}", *whose, *said]
     return said if incident.confirmed else [*said, f"It takes {CONFIRMING_POINTS} runs to confirm a step."]
 
 
@@ -146,11 +151,25 @@ def metric_change_text(change: MetricChange) -> str:
 
 def pair_cells(pair: Pair, label: Callable[..., str]) -> tuple[str, ...]:
     return (
-        label(pair.b, *(["compute time"] if pair.metric == "compute" else [])),
-        *(_value(time, pair.metric) for time in pair.times_ms),
+        label(pair.b, *phase_words(pair.b), *(["compute time"] if pair.metric == "compute" else [])),
+        *(_value(each, pair.metric) + ("/s" if pair.rate and each is not None else "") for each in pair.values),
         change_text(pair),
-        pair.verdict if pair.b.status in ("ok", pair.verdict) else f"{pair.verdict}, {pair.b.status}",
+        verdict_text(pair),
     )
+
+
+def pair_headings(pairs: Sequence[Pair]) -> tuple[str, ...]:
+    unit = "(ms or /s)" if any(pair.rate for pair in pairs) else "(ms)"
+    return "Case in B", f"A {unit}", f"B {unit}", "Change (95%)", "B is"
+
+
+def phase_words(row: Row) -> list[str]:
+    """One stream that is kept busy has no setting to tell it from its case's warm row."""
+    return ["kept busy"] if rate_column(row) == "served_per_s" else []
+
+
+def verdict_text(pair: Pair) -> str:
+    return pair.verdict if state(pair.b) in ("ok", pair.verdict) else f"{pair.verdict}, {state(pair.b)}"
 
 
 def metric_cells(change: MetricChange, limit_percent: float | None, label: Callable[..., str]) -> tuple[str, ...]:
@@ -162,7 +181,11 @@ def metric_cells(change: MetricChange, limit_percent: float | None, label: Calla
 
 def _metric_cells(change: MetricChange, label: Callable[..., str], verdict: str) -> tuple[str, ...]:
     return (
-        label(change.pair.b, *(["compute time"] if change.metric.startswith("compute") else [])),
+        label(
+            change.pair.b,
+            *phase_words(change.pair.b),
+            *(["compute time"] if change.metric.startswith("compute") else []),
+        ),
         *(_value(each, change.metric) for each in (change.a, change.b)),
         _percents(change),
         verdict,

@@ -13,11 +13,11 @@ _COLOURS = {"slower": style.ALARM, "broken": style.ALARM, "faster": style.GOOD}
 
 
 def changes_chart(pairs: Sequence[Pair], names: Sequence[str]) -> go.Figure:
-    spans = [pair.difference if pair.difference and pair.difference.low_percent is not None else None for pair in pairs]
+    spans = [_span(pair) for pair in pairs]
     dots = {
         "type": "scatter",
         "mode": "markers",
-        "x": [pair.change_percent for pair in pairs],
+        "x": [pair.worse_percent if pair.difference else None for pair in pairs],
         "y": list(range(len(pairs))),
         "marker": {
             "color": [_COLOURS.get(pair.verdict, style.GREY) for pair in pairs],
@@ -25,15 +25,25 @@ def changes_chart(pairs: Sequence[Pair], names: Sequence[str]) -> go.Figure:
             "size": 11,
         },
         "error_x": {
-            "array": [span and (span.high_percent or 0) - span.change_percent for span in spans],
-            "arrayminus": [span and span.change_percent - (span.low_percent or 0) for span in spans],
+            "array": [above for _, above in spans],
+            "arrayminus": [below for below, _ in spans],
             "color": style.GREY,
             "thickness": 1.3,
         },
         "customdata": [[pair.b.id] for pair in pairs],
         "hovertext": [style.hover(pair.b, f"{pair.verdict}: {change_text(pair)}") for pair in pairs],
     }
-    return _figure(dots, "Change in median time, from A to B (%)", names)
+    what = "Rise in median time, or fall in rate" if any(pair.rate for pair in pairs) else "Change in median time"
+    return _figure(dots, f"{what}, from A to B (%)", names)
+
+
+def _span(pair: Pair) -> tuple[float | None, float | None]:
+    """How far its interval reaches to the left and to the right. A rate is mirrored, so that left is faster."""
+    found = pair.difference
+    if found is None or found.low_percent is None or found.high_percent is None:
+        return None, None
+    below, above = found.change_percent - found.low_percent, found.high_percent - found.change_percent
+    return (above, below) if pair.rate else (below, above)
 
 
 def layer_changes_chart(changes: Sequence[LayerChange]) -> go.Figure:

@@ -14,6 +14,7 @@ from dashboard.charts import labels, style
 
 _BAND_NOISES = 2
 _GAP_BREAKS_LINE = 4  # times the usual gap
+_SHORTFALL_SYMBOLS = {"overloaded": "triangle-up", "no rate found": "square-open", "host too slow": "hourglass"}
 
 
 def history_chart(
@@ -66,6 +67,16 @@ def history_chart(
     if len(failed):  # They have no value, so they stand along the top on an axis of their own.
         marks = _dots(failed, {"color": style.ALARM, "symbol": "triangle-down", "size": 9})
         traces.append(marks | {"y": np.ones(len(failed)), "yaxis": "y2", "name": "No timings", "showlegend": True})
+    for name, short in points[points["status"] == "ok"].groupby("shortfall", observed=True):
+        look = {
+            "color": style.GREY if name == "host too slow" else style.ALARM,
+            "symbol": _SHORTFALL_SYMBOLS[str(name)],
+            "size": 9,
+        }
+        marks = _dots(short.assign(status=name, value=np.nan), look)
+        traces.append(
+            marks | {"y": np.ones(len(short)), "yaxis": "y2", "name": str(name).capitalize(), "showlegend": True}
+        )
     if retracted is not None and len(retracted):  # Along the top too: a wild value would flatten the rest.
         marks = _dots(retracted, {"color": style.GREY, "symbol": "circle-open", "size": 9})
         traces.append(

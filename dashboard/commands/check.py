@@ -124,13 +124,13 @@ def _as_json(alerts: "Alerts", metric: str) -> dict[str, Any]:
 
     def described(alert: "Alert", *fields: str) -> dict[str, Any]:
         own = {name: getattr(alert, name) for name in ("series_id", *fields)}
-        return {**identity(alert.row, "error", "run_id"), **own, "message": alert_text(alert, metric)}
+        return {**identity(alert.row, "error", "run_id"), **own, "message": alert_text(alert)}
 
-    slowdown = ("before", "after", "change_percent", "changes", "confirmed", "gradual")
+    slowdown = ("metric", "before", "after", "change_percent", "changes", "confirmed", "gradual")
     return {
         "incidents": [_incident_json(each) for each in alerts.incidents],
         "regressions": [described(each, *slowdown) for each in alerts.regressions],
-        "broken": [described(each, "changes") for each in alerts.broken],
+        "broken": [described(each, "state", "changes") for each in alerts.broken],
         "stale": [described(each, "usual_gap_s") for each in alerts.stale],
         "too_noisy": [{**identity(each.row), "noise_percent": each.noise_percent} for each in alerts.too_noisy],
         "metric": metric,

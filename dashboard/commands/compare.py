@@ -45,6 +45,7 @@ def compare(
     Examples:
       trt-dashboard compare "device=NVIDIA H100 80GB HBM3" "device=NVIDIA H200"
       trt-dashboard compare track=main tag.pr=812 --fail-if-slower 5
+      trt-dashboard compare track=main tag.pr=812 --metric served_per_s=5
       trt-dashboard compare track=main tag.pr=812 --fail-if-slower 5 --metric latency_p99_ms=10 --require-all
     """
     from dashboard.analysis.markdown import gate_markdown
@@ -56,7 +57,7 @@ def compare(
     one_format(as_json, markdown)
     rules = gate_rules(fail_if_slower, metric or (), require_all)
     with reading(results) as reader:
-        gate = run_gate(reader, answers.compare(reader, a, b), rules)
+        gate = run_gate(reader, answers.compare(reader, a, b, rules.metrics), rules)
         moved = [pair for pair in gate.comparison.pairs if pair.verdict in ("slower", "faster")][:_PAIRS_WITH_LAYERS]
         layers = [(pair, layers_of(reader, pair)[:_LAYERS_SHOWN]) for pair in moved]
     if as_json:
@@ -97,14 +98,17 @@ def _as_json(gate: "Gate", layers: "list[tuple[Pair, list[LayerChange]]]") -> di
 
 
 def _pair_json(pair: "Pair") -> dict[str, Any]:
+    from dashboard.analysis.load_rows import state
     from dashboard.commands.output import identity
 
     difference = pair.difference
     return {
         **identity(pair.b, "error"),
+        "state": state(pair.b),
         "baseline": identity(pair.a),
         "verdict": pair.verdict,
-        "metric": f"{pair.metric}_p50_ms",
+        "metric": pair.column,
+        **dict(zip(("a", "b"), pair.values, strict=True)),
         **dict(zip(("a_ms", "b_ms"), pair.times_ms, strict=True)),
         "change_percent": pair.change_percent,
         "low_percent": difference and difference.low_percent,
@@ -123,7 +127,7 @@ def _print(gate: "Gate", layers: "list[tuple[Pair, list[LayerChange]]]") -> None
     label = Labels([*(pair.b for pair in comparison.pairs), *gate.missing])
     print_wrapped(console, wording.tally(comparison), style="bold")
     print_wrapped(console, f"What differs: {wording.listed(comparison.changes) or 'nothing that is recorded'}.")
-    tables = [(wording.PAIR_HEADINGS, [wording.pair_cells(pair, label) for pair in comparison.pairs])]
+    tables = [(wording.pair_headings(comparison.pairs), [wording.pair_cells(pair, label) for pair in comparison.pairs])]
     for metric, found in gate.changes.items():
         lines = [wording.metric_cells(change, gate.rules.limit(metric), label) for change in found]
         tables.append(((metric, *wording.METRIC_HEADINGS), lines))

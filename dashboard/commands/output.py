@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from collector.findings.wording import printable
+from collector.settings.table import COLUMNS
 from collector.store.notes import Note
 from collector.store.schema import Row
 from collector.store.views import series_id
@@ -38,6 +39,7 @@ def table(headings: Sequence[str], lines: Iterable[Sequence[str]], numbers: Sequ
 def identity(row: Row, *more: str) -> dict[str, Any]:
     """Enough of a row, for JSON, to know it and to find it again."""
     columns = (*_IDENTITY, "io_precision", "cuda_graph", "status", "measured_at", *more)
+    columns += tuple(name for name, column in COLUMNS.items() if column.phase == row.phase)  # Streams, a rate, a gap.
     return {"series_id": series_id(row), **{column: getattr(row, column) for column in columns}}
 
 

@@ -2,15 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from collector.store.notes import Mark
+from collector.store.series import series_id
 from dashboard.analysis.alert_kinds import is_marked, is_marked_step
 from dashboard.analysis.alerts import Alerts
 from dashboard.analysis.directions import log_percent, worsening
 from dashboard.analysis.incidents import Incident
+from dashboard.analysis.load_rows import state
 from dashboard.analysis.series import split_series
-from dashboard.analysis.slowdowns import lasting_slowdowns
 from dashboard.analysis.steps import Values
+from dashboard.analysis.yardsticks import Yardstick, as_judged
 from dashboard.notify.sent import Sent
 from dashboard.queries import Filters, Reader
 
@@ -32,7 +35,7 @@ def match(incidents: Sequence[Incident], records: Sequence[Sent]) -> tuple[set[s
             incident.id
             for mark in (sent.series if sent.kind != "silent" else ())
             for incident, alert in by_series[sent.kind, mark.series_id]
-            if is_marked(alert, mark, sent.metric)
+            if is_marked(alert, mark)
         }
         known |= found
         unmatched += [] if found else [sent]
@@ -46,18 +49,27 @@ def has_recovered(sent: Sent, alerts: Alerts, reader: Reader) -> bool:
         return False
     if sent.kind == "broken":
         still = [*alerts.broken, *(each for each in alerts.accepted if each.kind == sent.kind)]
-        return not any(each.series_id in marks for each in still)
+        # While a case fails, its load's own break is not listed. That is no recovery.
+        latest = reader.latest_rows(Filters(series_id=marks))
+        return not any(each.series_id in marks for each in still) and all(state(row) == "ok" for row in latest)
     if sent.kind == "silent":
         through = max(mark.through for mark in marks.values())
         return any(row.measured_at > through for row in reader.latest_rows(Filters(series_id=marks)))
     points = reader.history(Filters(series_id=marks), sent.metric)
-    return all(_is_back(each.only_usable().values, marks[each.id], sent) for each in split_series(points, sent.metric))
+    rows = {series_id(row): row for row in reader.latest_rows(Filters(series_id=marks))}
+    judged = (
+        as_judged(each, rows[each.id], sent.metric, sent.threshold_percent)
+        for each in split_series(points, sent.metric)
+        if each.id in rows
+    )
+    return all(_is_back(usable.values, marks[usable.id], yardstick) for usable, yardstick in filter(None, judged))
 
 
-def _is_back(values: Values, mark: Mark, sent: Sent) -> bool:
+def _is_back(values: Values, mark: Mark, yardstick: Yardstick) -> bool:
     """A step also vanishes when a worse one swallows it, so the newest point must be at the old level too."""
-    if len(values) and worsening(sent.metric, mark.before or 1, values[-1]) >= log_percent(sent.threshold_percent):
+    metric, threshold_percent = yardstick.metric, yardstick.threshold_percent
+    if len(values) and worsening(metric, mark.before or 1, values[-1]) >= log_percent(threshold_percent):
         return False
     # At half the threshold, so that a slowdown near the threshold does not come and go.
-    steps = lasting_slowdowns(values, sent.metric, sent.threshold_percent / 2)
-    return not any(is_marked_step(step.before, step.after, mark, sent.metric, step.gradual) for step in steps)
+    steps = replace(yardstick, threshold_percent=threshold_percent / 2).slowdowns(values)
+    return not any(is_marked_step(step.before, step.after, mark, metric, step.gradual) for step in steps)

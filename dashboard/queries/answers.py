@@ -109,9 +109,9 @@ def choose(
     return choosing.choose(rows, p99_ms, max_error, not_recommended(reader, filters), min_cosine, min_agreement)
 
 
-def compare(reader: Reader, a: str, b: str) -> Comparison:
+def compare(reader: Reader, a: str, b: str, metrics: Collection[str] = ()) -> Comparison:
     """A gate must not pass on nothing, so no matching case is an error."""
-    comparison = compare_selections(reader, reader.select(a), reader.select(b))
+    comparison = compare_selections(reader, reader.select(a), reader.select(b), metrics)
     if not comparison.pairs:
         raise UsageError(
             f"{tally(comparison)} The sides need two rows with a model, shapes, precision and settings in common. "

@@ -27,8 +27,8 @@ _FILES_PER_HELD_TABLE = 250
 # A disk keeps few threads busy. On S3 they mostly wait.
 _LOCAL_THREADS, _REMOTE_THREADS = 2, 8
 
-# One column of one merged file is under 1 MB.
-_CACHED_COLUMNS = 128
+# One column of one merged file is 200 KB.
+_CACHED_COLUMNS = 400
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,9 +3,11 @@
 import contextlib
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from typing import get_args
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
@@ -13,7 +15,7 @@ from collector.errors import StoreError
 from collector.store import parquet
 from collector.store.disks import StoredFile
 from collector.store.readable import ForeignFileError, check_file
-from collector.store.schema import SERIES_COLUMNS
+from collector.store.schema import SERIES_COLUMNS, LoadOutcome
 from collector.store.store import Store
 from collector.store.tables import ARROW_SCHEMA, REQUIRED_COLUMNS, conform
 
@@ -27,6 +29,8 @@ INDEX_COLUMNS = tuple(dict.fromkeys((*REQUIRED_COLUMNS, *SERIES_COLUMNS, *CONTEX
 _HEAVY_COLUMNS = ("latency_samples_ms", "compute_samples_ms", "layers", "nodes")
 LIGHT_COLUMNS = tuple(name for name in ARROW_SCHEMA.names if name not in _HEAVY_COLUMNS)
 LIGHT_SCHEMA = pa.schema([ARROW_SCHEMA.field(name) for name in LIGHT_COLUMNS])
+
+OUTCOMES = get_args(LoadOutcome)
 
 # Opening a file costs as much as reading hundreds of rows. So a file this small is read once and its light rows held.
 MAX_HELD_ROWS = 100
@@ -137,6 +141,9 @@ def read_numbers(store: Store, file: StoredFile, column: str) -> NDArray[np.floa
 
 
 def as_numbers(column: pa.ChunkedArray) -> NDArray[np.float64]:
+    """The one text that is read so is `load_outcome`, as its place in `OUTCOMES`."""
+    if column.type == pa.string():
+        column = pc.index_in(column, pa.array(OUTCOMES))
     return column.cast(pa.float64(), safe=False).to_numpy()
 
 

@@ -23,18 +23,19 @@ def to_frame(table: pa.Table) -> pd.DataFrame:
     return pd.concat([frame, tags], axis=1)
 
 
-def history_frame(points: pa.Table, values: NDArray[np.float64], series: pa.Table, contexts: pa.Table) -> pd.DataFrame:
-    """Each point with its series and context. What many points share is stored once, as categories."""
-    series_places = _places(points, series, "series_key")
-    context_places = _places(points, contexts, "context_key")
+def history_frame(
+    points: pa.Table, series_ids: pd.Categorical, contexts: pa.Table, figures: Mapping[str, object]
+) -> pd.DataFrame:
+    """Each point with its series, figures and context. What many points share is stored once, as categories."""
+    context_places = places_in(contexts, points, "context_key")
     shared = to_frame(contexts.select(CONTEXT_COLUMNS))
     columns = {
-        "series_id": pd.Categorical(series["series_id"].to_pandas()).take(series_places),
+        "series_id": series_ids,
         "id": points["id"].to_pandas(),
         "measured_at": points["measured_at"].to_pandas(),
         "status": points["status"].to_pandas(),
         "retracted": points["retracted"].to_pandas(),
-        "value": values,
+        **figures,
         **{name: pd.Categorical(shared[name]).take(context_places) for name in CONTEXT_COLUMNS if name != "tags"},
         "tags": shared["tags"].to_numpy()[context_places],
     }
@@ -49,5 +50,5 @@ def joined_series(points: pd.DataFrame, successors: Mapping[str, str]) -> pd.Dat
     return joined.sort_values(["series_id", "measured_at"], kind="stable", ignore_index=True)
 
 
-def _places(points: pa.Table, entries: pa.Table, key: str) -> NDArray[np.intp]:
+def places_in(entries: pa.Table, points: pa.Table, key: str) -> NDArray[np.intp]:
     return pd.Index(entries[key].to_numpy()).get_indexer(pd.Index(points[key].to_numpy()))

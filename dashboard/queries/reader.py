@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from collector.comparable import Notes
-from collector.comparable.alike import HISTORY_FIELDS, WORK_COLUMNS
+from collector.comparable.alike import HISTORY_FIELDS
 from collector.comparable.newest_rows import may_be_replaced, without_replaced_failures
 from collector.errors import StoreError, UsageError
 from collector.findings.wording import counted
@@ -25,6 +25,7 @@ from dashboard.queries import frames, selection
 from dashboard.queries.contents import Contents
 from dashboard.queries.files import LIGHT_SCHEMA, SkippedFile, UnusableFileError
 from dashboard.queries.filters import EVERYTHING, FILTER_COLUMNS, Filters
+from dashboard.queries.histories import CONTINUED, read_history
 from dashboard.queries.index import table_of
 from dashboard.sql.database import ReadFailedError, Snapshot, notes_table
 
@@ -56,24 +57,6 @@ _LATEST = """
     ) JOIN series USING (series_key)
     ORDER BY model, device, batch_size, precision, phase,
         list_transform(regexp_extract_all(item_shapes, '[0-9]{1,18}'), lambda size: size::BIGINT), series_id
-"""
-_POINTS = """
-    SELECT series_key, context_key, spot, id, measured_at, status, retracted FROM passing
-    ORDER BY series_key, measured_at, id
-"""
-# New data in a calibration file starts a new series, which goes on with the history of those that ended before it.
-_CONTINUED = f"""
-    , spans AS (
-        SELECT series_id, ({", ".join(WORK_COLUMNS)}, host) AS work,
-            min(measured_at) AS first, max(measured_at) AS last,
-            arg_min(run_id, measured_at) AS first_run, arg_max(run_id, measured_at) AS last_run
-        FROM passing JOIN series USING (series_key) JOIN context USING (context_key)
-        WHERE calibration_file IS NOT NULL GROUP BY ALL
-    )
-    SELECT ended.series_id, newest.series_id AS successor
-    FROM spans AS ended
-    JOIN (SELECT DISTINCT ON (work) * FROM spans ORDER BY last DESC, series_id) AS newest USING (work)
-    WHERE ended.last < newest.first AND ended.last_run <> newest.first_run
 """
 _RUNS = """
     SELECT run_id, min(started_at) AS started_at, max(ended_at) AS ended_at, min(host) AS host, min(track) AS track,
@@ -239,7 +222,7 @@ class Reader:
 
     def successors(self) -> dict[str, str]:
         """For each series that ended when its calibration file got new data, the series that goes on with it."""
-        found = self._steadily(lambda: self._answer(EVERYTHING, _CONTINUED))
+        found = self._steadily(lambda: self._answer(EVERYTHING, CONTINUED))
         return dict(zip(found["series_id"].to_pylist(), found["successor"].to_pylist(), strict=True))
 
     def history(
@@ -247,28 +230,11 @@ class Reader:
     ) -> pd.DataFrame:
         """Every row that passes, series after series and oldest first, with the metric as `value`.
 
-        A series also has the rows from before its calibration file got new data.
+        A load's points also have their `rate` and `shortfall`. A series also has the rows from before its calibration
+        file got new data.
         """
         check_metric(metric)
-
-        def read() -> pd.DataFrame:
-            continued = {
-                ended: successor
-                for ended, successor in self.successors().items()
-                if not filters.series_id or successor in filters.series_id
-            }
-            wanted = filters.replace(series_id=[*filters.series_id, *continued]) if filters.series_id else filters
-            select = functools.partial(self._contents.index.select, wanted, with_retracted=with_retracted)
-            points = select(_POINTS)
-            frame = frames.history_frame(
-                points,
-                self._contents.numbers(points["spot"].to_numpy(), metric),
-                select("SELECT series_key, series_id FROM series SEMI JOIN passing USING (series_key)"),
-                select("FROM context SEMI JOIN passing USING (context_key)"),
-            )
-            return frames.joined_series(frame, continued) if continued else frame
-
-        return self._steadily(read)
+        return self._steadily(lambda: read_history(self._contents, filters, metric, with_retracted, self.successors()))
 
     def runs(self, filters: Filters = EVERYTHING) -> pd.DataFrame:
         """The runs with rows that pass, newest first."""

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from dashboard.analysis.compare import Pair
-from dashboard.analysis.wording import change_text, listed, tally
+from dashboard.analysis.load_rows import shortfall
+from dashboard.analysis.wording import change_text, listed, tally, verdict_text
 from dashboard.charts import labels
 from dashboard.charts.differences import changes_chart, layer_changes_chart
 from dashboard.charts.panels import case_names
@@ -37,7 +38,7 @@ def render(scope: Scope) -> None:
     with controls.toolbar():
         a = controls.select_or_type("A, the baseline", "a", options, first, pins=["b"])
         b = controls.select_or_type("B (pick one, or type a commit, a run or filters)", "b", options, second, ["a"])
-    comparison = compare_selections(scope.reader, *(_within(scope, text) for text in (a, b)))
+    comparison = compare_selections(scope.reader, _within(scope, a), _within(scope, b))
     if not comparison.pairs:
         parts.notice(f"{tally(comparison)} Choose two sides that share a model, shapes and settings.")
         return
@@ -96,14 +97,21 @@ def _within(scope: Scope, text: str) -> Filters:
 def _show_table(pairs: Sequence[Pair], names: dict[str, str]) -> None:
     def time(pair: Pair, side: int) -> Content:
         row, kind = (pair.a, pair.b)[side], " compute" if pair.metric == "compute" else ""
-        return row_link(labels.duration(pair.times_ms[side]) + kind, row.id), parts.badges(row)
+        said = labels.quantity(pair.values[side], "a second" if pair.rate else "ms")
+        return row_link(said + kind, row.id), parts.badges(row)
 
+    figure = "p50 or rate" if any(pair.rate for pair in pairs) else "p50"
     columns: list[Column[Pair]] = [
         text("Case", lambda pair: names[pair.b.id]),
-        Column("A (p50)", lambda pair: time(pair, 0), "number"),
-        Column("B (p50)", lambda pair: time(pair, 1), "number"),
+        Column(f"A ({figure})", lambda pair: time(pair, 0), "number"),
+        Column(f"B ({figure})", lambda pair: time(pair, 1), "number"),
         Column("Change (95% interval)", change_text, "number"),
-        Column("B is", lambda pair: parts.badge(pair.verdict, _TONES.get(pair.verdict, "note"))),
+        Column(
+            "B is",
+            lambda pair: parts.badge(
+                verdict_text(pair) if shortfall(pair.b) else pair.verdict, _TONES.get(pair.verdict, "note")
+            ),
+        ),
         Column(
             "", lambda pair: link_here("Layers", case=pair.b.id) if pair.a.layer_count and pair.b.layer_count else None
         ),

@@ -14,9 +14,10 @@ from collector.store.schema import Row
 from collector.store.views import format_1_series_id, series_id
 from dashboard.analysis.alerts import Alerts, Regression, Rules, split_series
 from dashboard.analysis.changes import what_changed
-from dashboard.analysis.slowdowns import all_steps
+from dashboard.analysis.load_rows import is_search_step
 from dashboard.analysis.steps import POINTS_NEEDED, Step, Values, is_too_noisy, relative_noise
 from dashboard.analysis.wording import level, listed
+from dashboard.analysis.yardsticks import Yardstick, judged_metric, yardstick
 from dashboard.charts.history import history_chart
 from dashboard.charts.metrics import column_title
 from dashboard.charts.style import precision_colour
@@ -32,7 +33,7 @@ MOST_OFFERED, NOTES_A_PAGE = 500, 5
 
 
 def render(scope: Scope) -> None:
-    rows = sorted(scope.rows(), key=lambda row: not WARM.has(row))
+    rows = sorted((row for row in scope.rows() if not is_search_step(row)), key=lambda row: not WARM.has(row))
     if not rows:
         frame.show_no_match()
         return
@@ -42,7 +43,7 @@ def render(scope: Scope) -> None:
     asked = st.query_params["metric"] if st.query_params.get("metric") in METRICS else None
     rules = Rules(asked or Rules.metric, threshold or Rules.threshold_percent)
     alerts = scope.alerts(rules)
-    linked = _linked(scope)
+    linked = [row for row in _linked(scope) if not is_search_step(row)]
     alerting = [row for incident in alerts.incidents for row in incident.rows]
     offered = {series_id(row): row for row in (*alerting[:MOST_OFFERED], *rows[:MOST_OFFERED], *linked)}
     with place:
@@ -50,15 +51,16 @@ def render(scope: Scope) -> None:
     shown = replace(rules, metric=_measured_metric(scope, chosen, rules.metric))
     if shown != rules:
         show(parts.quiet("This series has no latency, as with trtexec's --noDataTransfers. Compute time stands in."))
+    metric = shown.metric if asked else judged_metric(offered[chosen], shown.metric)
     with metric_place:
-        controls.select("Metric", "metric", {name: column_title(name) for name in METRICS}, shown.metric)
+        controls.select("Metric", "metric", {name: column_title(name) for name in METRICS}, metric)
 
     more = (
         f"The list has the first {MOST_OFFERED} series. Filter to reach the others."
         if len(rows) > MOST_OFFERED
         else None
     )
-    _show_series(scope, offered[chosen], shown, scope.alerts(shown), more)
+    _show_series(scope, offered[chosen], replace(shown, metric=metric), scope.alerts(shown), more)
     show_incidents(alerts, rules.metric, st.query_params.get("threshold"), first=chosen)
 
 
@@ -78,13 +80,14 @@ def _show_series(scope: Scope, row: Row, rules: Rules, alerts: Alerts, below: st
     points = stored[~stored["retracted"]]
     judged = next(split_series(points, metric)).only_usable()
     usable = points.iloc[judged.places].assign(value=judged.values)
-    steps = _as_alerted(all_steps(judged.values, metric, rules.threshold_percent), usable, alerts)
+    measure = yardstick(row, metric, rules.threshold_percent)
+    steps = _as_alerted(measure.steps(judged.values), usable, alerts) if measure else []
     notes = scope.reader.notes.continued(scope.reader.successors())
     about = notes.about(series, stored["run_id"].unique(), stored["id"])
     in_force = [note for note in about if note.id not in notes.undone_by]
     colour = precision_colour(row.precision)
     figure = history_chart(points, usable, steps, column_title(metric), colour, stored[stored["retracted"]], in_force)
-    remark = _remark(len(points), judged.values, len(steps), rules.threshold_percent)
+    remark = _remark(len(points), judged.values, len(steps), measure)
     if points["value"].isna().all():
         remark = f"No row of this series has a value for {column_title(metric)}."
     plots.plot(figure, "history", series_label(row), remark, below=below and parts.quiet(below))
@@ -108,11 +111,13 @@ def _as_alerted(steps: Sequence[Step], usable: pd.DataFrame, alerts: Alerts) -> 
     return list(map(settle, steps))
 
 
-def _remark(point_count: int, values: Values, step_count: int, threshold_percent: float) -> str:
+def _remark(point_count: int, values: Values, step_count: int, measure: Yardstick | None) -> str:
+    if measure is None:
+        return "Each point is at the rate that its search found, so a step in this figure would mean nothing."
     if len(values) < POINTS_NEEDED:
         return f"Too little history to find steps: {len(values)} of the {POINTS_NEEDED} points that it takes."
     counts = f"{counted(point_count, 'point')}, {counted(step_count, 'step')}."
-    if is_too_noisy(values, threshold_percent):
+    if is_too_noisy(values, measure.threshold_percent):
         return f"{counts} Too noisy to judge: {100 * relative_noise(values):,.1f}% from run to run."
     return counts
 

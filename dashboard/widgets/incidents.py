@@ -3,7 +3,7 @@
 from collector.findings.wording import counted
 from collector.labels import series_label
 from dashboard.analysis import wording
-from dashboard.analysis.alerts import Alerts
+from dashboard.analysis.alerts import Alerts, Rules
 from dashboard.analysis.incidents import Incident
 from dashboard.analysis.remedies import remedies
 from dashboard.widgets import controls, parts
@@ -18,7 +18,9 @@ def show_incidents(alerts: Alerts, metric: str, threshold: str | None = None, fi
     """Links to History keep the metric, and the threshold as the URL has it. The series `first` has its own first."""
 
     def history(text: Content, series: str) -> Html:
-        return link(text, "history", series=series, metric=metric, threshold=threshold)
+        return link(
+            text, "history", series=series, metric=None if metric == Rules.metric else metric, threshold=threshold
+        )
 
     def card(incident: Incident) -> Html:
         listed = incident.alerts[:MAX_SERIES]

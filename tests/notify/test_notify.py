@@ -17,7 +17,7 @@ from collector.store.store import open_store
 from tests import cli
 from tests.browser.driver import free_port
 from tests.in_process import dashboard
-from tests.rows import days_ago, failure, nightly
+from tests.rows import days_ago, failure, load_row, nightly
 
 SECRET = "s3cr3t-t0ken"
 
@@ -183,3 +183,16 @@ def test_no_recovery_is_sent_while_it_is_still_slow(hook, nights):
         assert "recovered" not in news(hook)
     stored(nightly([1] * 3, gap=timedelta(hours=4)))
     assert set(news(hook, code=0)) == {"recovered"}
+
+
+def test_a_load_recovers_by_its_own_figure_and_not_because_its_case_failed(hook):
+    def night(days, served=9000.0, p99_ms=2.0):
+        warm = days_ago(days)
+        return [warm, load_row(warm, served, 1.0), load_row(warm, 4000.0, p99_ms, offered_per_s=4000.0)]
+
+    stored(*map(night, range(5, 13)), night(4, 7000.0), night(3, 7000.0), night(2, 7000.0, None))
+    assert news(hook) == ["broken", "slower"]
+    stored([failure(1)])
+    assert news(hook) == ["broken"]
+    stored(*(night(days) for days in (0.3, 0.2, 0.1)))
+    assert news(hook, code=0) == ["recovered"] * 3

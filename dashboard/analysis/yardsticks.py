@@ -1,0 +1,52 @@
+"""The column that a series is judged by, and what counts as a step in it."""
+
+from dataclasses import dataclass, replace
+
+from collector.phases import LOAD
+from collector.store.schema import Row
+from dashboard.analysis import load_rows
+from dashboard.analysis.directions import DEFAULT_METRIC
+from dashboard.analysis.series import Series
+from dashboard.analysis.slowdowns import all_steps, lasting_slowdowns
+from dashboard.analysis.steps import Step, Values
+
+_SEARCH_NOISE = 0.03  # Answers that mostly repeat one step would seem to have no noise at all.
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    metric: str
+    threshold_percent: float
+    least_noise: float = 0.0
+    is_jumpy: bool = False  # One point may be far off by chance, so only confirmed steps count.
+
+    def steps(self, values: Values) -> list[Step]:
+        return all_steps(values, self.metric, self.threshold_percent, self.least_noise, self.is_jumpy)
+
+    def slowdowns(self, values: Values) -> list[Step]:
+        return lasting_slowdowns(values, self.metric, self.threshold_percent, self.least_noise, self.is_jumpy)
+
+
+def judged_metric(row: Row, metric: str) -> str:
+    """By default, a series of rates is judged by its rate."""
+    return (metric == DEFAULT_METRIC and load_rows.rate_column(row)) or metric
+
+
+def yardstick(row: Row, metric: str, threshold_percent: float) -> Yardstick | None:
+    """For this column of this row's series. None if its history means nothing."""
+    if load_rows.is_search_step(row) or not load_rows.is_comparable_in(row, metric):
+        return None
+    if load_rows.has_searched_rate(row):
+        return Yardstick(metric, max(threshold_percent, load_rows.LEAST_SEARCH_CHANGE_PERCENT), _SEARCH_NOISE, True)
+    has_a_queue = LOAD.has(row) and row.asked_per_s is not None
+    return Yardstick(
+        metric, threshold_percent, is_jumpy=metric.endswith("_ms") and (has_a_queue or row.shape_change == "first")
+    )
+
+
+def as_judged(series: Series, row: Row, metric: str, threshold_percent: float) -> tuple[Series, Yardstick] | None:
+    """The usable points of a history of `metric`, with the values that are judged. `row` is one of the series."""
+    judged = judged_metric(row, metric)
+    if (found := yardstick(row, judged, threshold_percent)) is None:
+        return None
+    return (series if judged == metric else replace(series, values=series.rates)).only_usable(), found
