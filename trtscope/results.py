@@ -1,21 +1,25 @@
 """What `trtscope.open_results` gives, and the types of its answers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from collector.comparable import Excluded
+from collector.errors import UsageError
 from collector.findings import Finding
 from collector.store.notes import Note
 from collector.store.schema import Row
 from collector.store.store import Store
 from dashboard.analysis.advice import Advice, advice
 from dashboard.analysis.alerts import Alerts, Rules
-from dashboard.analysis.choose import Choice
+from dashboard.analysis.choose import Choice, cheapest
 from dashboard.analysis.compare import Comparison, Pair
+from dashboard.analysis.demand import Demand, device_prices
 from dashboard.analysis.gate import Gate
 from dashboard.analysis.incidents import Incident
+from dashboard.analysis.serving import Serving, Sizing
+from dashboard.analysis.serving_advice import ServingAdvice, serving_advice
 from dashboard.queries import Reader, answers, gating, noting
 
 if TYPE_CHECKING:
@@ -32,7 +36,12 @@ __all__ = [
     "Note",
     "Pair",
     "Results",
+    "Serving",
+    "ServingAdvice",
+    "Sizing",
     "advice",
+    "cheapest",
+    "serving_advice",
 ]
 
 
@@ -77,12 +86,21 @@ class Results:
         *,
         min_cosine: float | None = None,
         min_agreement: float | None = None,
+        rate: float | None = None,
+        price: Mapping[str, float] | None = None,
+        request_size: int | None = None,
     ) -> list[Choice]:
-        """For each device and size of item, the setting with the most throughput within a latency budget."""
+        """For each device and size of item, the setting with the most throughput within a latency budget.
+
+        Each choice's `serving` has the answer under random arrivals: for `rate` items a second in requests of
+        `request_size` items, on devices that cost `price[name]` an hour.
+        """
+        if not isinstance(price, Mapping | None):
+            raise UsageError(f'price is {price!r}. Give each device its price, as in {{"NVIDIA H200": 3.5}}.')
         reader = self._fresh()
-        return answers.choose(
-            reader, answers.model_filters(reader, model, where), p99_ms, max_error, min_cosine, min_agreement
-        )
+        demand = Demand(rate, device_prices((price or {}).items(), reader.values("device")), request_size)
+        filters = answers.model_filters(reader, model, where)
+        return answers.choose(reader, filters, p99_ms, max_error, min_cosine, min_agreement, demand)
 
     def compare(self, a: str, b: str) -> Comparison:
         """Judge B against A, over the cases that both have. `.failing(5)` is the gate of `--fail-if-slower 5`."""

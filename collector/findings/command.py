@@ -1,7 +1,7 @@
 """The command that measures a row's case again with some flags changed."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from collector.capabilities import TOLERANCES, capabilities
 from collector.case import is_engine_file
@@ -11,6 +11,7 @@ from collector.settings.table import SETTINGS, flag_name
 from collector.store.schema import Row
 
 _RUN = ["trt-collect", "run"]
+_BUILD_FROM = ["trt-collect", "build", "--from"]
 _BY_FLAG = {flag_name(key): setting for key, setting in SETTINGS.items()}
 _NEEDS_A_BUILD = {flag for flag, setting in _BY_FLAG.items() if setting.stage in ("graph", "builder")}
 _ONLY_FOR_A_RUN = {flag for flag, setting in _BY_FLAG.items() if setting.stage == "run"}
@@ -20,7 +21,7 @@ _ONLY_FOR_A_LOAD = {flag for flag in _ONLY_FOR_A_RUN if (column := _BY_FLAG[flag
 _TOO_MUCH_FOR_QUICK = {"--processes", "--duration"}
 
 
-def command_with(row: Row, flags: Mapping[str, str | None]) -> str | None:
+def command_with(row: Row, flags: Mapping[str, str | None], dropped: Collection[str] = ()) -> str | None:
     """None where there is no such command: for an import, or a new precision for a saved engine.
 
     The case's loads take minutes, so only a load's own row repeats them.
@@ -35,7 +36,7 @@ def command_with(row: Row, flags: Mapping[str, str | None]) -> str | None:
     replaced = {*flags, "--quick"} if _TOO_MUCH_FOR_QUICK & flags.keys() else set(flags)
     replaced |= set() if LOAD.has(row) else _ONLY_FOR_A_LOAD
     added = [word for flag, value in flags.items() for word in (flag, value) if word is not None]
-    return shlex.join([*_without(words[:end], replaced), *added, *words[end:]])
+    return shlex.join([*_without(words[:end], {*replaced, *dropped}), *added, *words[end:]])
 
 
 def build_command(row: Row) -> str | None:
@@ -47,6 +48,18 @@ def build_command(row: Row) -> str | None:
     return shlex.join(
         ["trt-collect", "build", *_without(words[2:end], _ONLY_FOR_A_RUN), "--output", "model.engine", *words[end:]]
     )
+
+
+def has_built_engine(row: Row) -> bool:
+    """Whether the collector built the row's engine, and so put it in its host's cache."""
+    return None not in (row.engine_hash, row.engine_cached) and capabilities(row.backend).tensorrt_engines
+
+
+def triton_command(row: Row) -> str | None:
+    """The command that writes the row's very engine into a Triton repository. There is none unless we built it."""
+    if not (has_built_engine(row) and row.id.isalnum()):
+        return None
+    return shlex.join([*_BUILD_FROM, row.id, "--triton", "models"])
 
 
 def tune_command(row: Row) -> str | None:
@@ -63,8 +76,8 @@ def tune_command(row: Row) -> str | None:
 
 
 def storing_in(command: str, store: str) -> str:
-    """A `trt-collect run` that stores its rows there. Any other command stays as it is."""
-    if not (words := _run_words(command)):
+    """A `trt-collect run` that stores its rows there, or a `build --from` that reads them. Any other stays as it is."""
+    if not (words := _run_words(command) or _run_words(command, _BUILD_FROM)):
         return command
     end = words.index("--") if "--" in words else len(words)
     return shlex.join([*words[:end], "--results", store, *words[end:]])
@@ -74,12 +87,12 @@ def _words(row: Row) -> list[str]:
     return _run_words(row.command or "")
 
 
-def _run_words(command: str) -> list[str]:
+def _run_words(command: str, start: list[str] = _RUN) -> list[str]:
     try:
         words = shlex.split(command)
     except ValueError:
         return []
-    return words if words[:2] == _RUN and all(printable(word) == word for word in words) else []
+    return words if words[: len(start)] == start and all(printable(word) == word for word in words) else []
 
 
 def _without(words: list[str], flags: set[str]) -> list[str]:

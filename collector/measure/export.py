@@ -10,6 +10,7 @@ from collector.cache import Cache
 from collector.capabilities import capabilities
 from collector.case import Case
 from collector.errors import CaseFailedError, UsageError
+from collector.findings.command import has_built_engine
 from collector.findings.wording import kept_wider
 from collector.measure.engines import Engine, find_engine, get_engine
 from collector.measure.plan import Notify, Plan, Planner, hold_device
@@ -105,7 +106,7 @@ def _prepare(plan: Plan, worker: Worker, cache: Cache) -> Any:
 
 
 def measured_engine(row: Row, notify: Notify) -> Engine:
-    if row.engine_hash is None or not capabilities(row.backend).tensorrt_engines or row.engine_cached is None:
+    if row.engine_hash is None or not has_built_engine(row):
         raise UsageError(f"The collector built no TensorRT engine for the row {row.id}. Choose a row that has one.")
     engine = find_engine(row.engine_hash, Cache.from_environment())
     if engine is None:

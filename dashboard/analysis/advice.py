@@ -56,13 +56,9 @@ class Advice:
 def advice(choice: Choice) -> Advice:
     p99_ms, max_error = choice.p99_ms, choice.max_error
     if best := choice.best:
-        host = f" on {best.host}" if best.host else ""
-        software = f"{phrase('backend', best.backend)} {best.backend_version}"
-        measured = f"Measured{host} on {best.measured_at:%Y-%m-%d}, with {software}."
-        wider = kept_wider(best)
         return Advice(
             f"{setting_label(best)}: {figure(best.items_per_s or 0)} items/s.",
-            tuple(filter(None, (_tie(best, choice.tied), measured, wider, _evaluated(best, choice.rows)))),
+            tuple(filter(None, (_tie(best, choice.tied), provenance(best), *accuracy_notes(best, choice.rows)))),
             build_command(best),
         )
     by_code = defaultdict(list)
@@ -89,6 +85,16 @@ def advice(choice: Choice) -> Advice:
         f"Nothing here can be recommended: {left_out(choice.apart)}.",
         (f"{setting_label(example.row)}: {example.reason.rstrip('.')}.", _REASONS[code][1]),
     )
+
+
+def provenance(row: Row) -> str:
+    host = f" on {row.host}" if row.host else ""
+    software = f"{phrase('backend', row.backend)} {row.backend_version}"
+    return f"Measured{host} on {row.measured_at:%Y-%m-%d}, with {software}."
+
+
+def accuracy_notes(best: Row, rows: Sequence[Row]) -> list[str]:
+    return list(filter(None, (kept_wider(best), _evaluated(best, rows))))
 
 
 def left_out(excluded: Sequence[Excluded]) -> str:

@@ -8,12 +8,15 @@ from dataclasses import dataclass, field
 
 from collector.case import MAIN_TRACK
 from collector.comparable import Excluded, exclusions, latest
-from collector.comparable.loads import ASSUMED_P99_MARGIN
+from collector.comparable.loads import ASSUMED_P99_MARGIN, curves, setting_of
+from collector.comparable.noted import NO_NOTES, Notes
 from collector.errors import UsageError
 from collector.findings.wording import figure, ms, near_one
 from collector.phases import WARM
 from collector.shape_labels import ShapeLabels, shapes_order
 from collector.store.schema import Row
+from dashboard.analysis.demand import NO_DEMAND, Demand
+from dashboard.analysis.serving import Serving, request_size_of, serving, wrong_in_a_soak
 from dashboard.analysis.ties import item_time, leaders
 
 _MATTERS = 1.05  # A condition is named if it changes a figure by this factor.
@@ -36,7 +39,7 @@ AGREEMENT = Floor("agreement", "top-1 agreement", lambda row: row.eval_agreement
 
 @dataclass(frozen=True)
 class Choice:
-    """For one device and one size of item."""
+    """For one device and one size of item. All but `serving` is for one request at a time, with no queue."""
 
     device: str | None
     item_shapes: str | None
@@ -49,6 +52,7 @@ class Choice:
     min_cosine: float | None = None
     min_agreement: float | None = None
     shapes_label: str = ""
+    serving: Serving = field(default_factory=Serving)  # under random arrivals
 
     @property
     def best(self) -> Row | None:
@@ -70,6 +74,8 @@ def choose(
     excluded: Mapping[str, Excluded] | None = None,
     min_cosine: float | None = None,
     min_agreement: float | None = None,
+    demand: Demand = NO_DEMAND,
+    notes: Notes = NO_NOTES,
 ) -> list[Choice]:
     """`rows` are one model's. If they are only a part of its latest rows, give the `exclusions` of them all."""
     floors = {MEAN_COSINE: min_cosine, AGREEMENT: min_agreement}
@@ -78,11 +84,30 @@ def choose(
             raise UsageError(f"The least {floor.name} is {least!r}. Give a number from 0 to 1, such as 0.99.")
     if excluded is None:
         excluded = exclusions(rows := latest(rows))
-    choices, shapes = [], ShapeLabels(rows)
-    for (device, item_shapes), group in by_device_and_shapes(WARM.rows(rows)).items():
-        reasons = [
-            (row, excluded.get(row.id) or _below(row, floors) or _unfit(row, p99_ms, max_error)) for row in group
-        ]
+    warm, loads = WARM.rows(rows), defaultdict(list)
+    for curve in curves(rows):
+        loads[setting_of(curve.row)].append(curve)
+    barred = {
+        row.id: reason
+        for row in warm
+        if (
+            reason := excluded.get(row.id)
+            or wrong_in_a_soak(row, loads[setting_of(row)])
+            or _below(row, floors)
+            or _past(row, max_error)
+        )
+    }
+    # One size for all the devices, so that their costs can be compared.
+    sizes = (
+        request_size_of(curve.row)
+        for row in warm
+        for curve in loads[setting_of(row)]
+        if curve.points and row.id not in barred
+    )
+    request_size = demand.request_size or min(sizes, default=1)
+    choices, shapes = [], ShapeLabels(warm)
+    for (device, item_shapes), group in by_device_and_shapes(warm).items():
+        reasons = [(row, barred.get(row.id) or _without_p99(row, p99_ms)) for row in group]
         fit = sorted((row for row, reason in reasons if reason is None), key=lambda row: p99_bound_ms(row) or 0)
         within = [row for row in fit if (p99_bound_ms(row) or 0) <= p99_ms]
         first = leaders(within, item_time)
@@ -101,6 +126,7 @@ def choose(
                 min_cosine,
                 min_agreement,
                 shapes(group[0]),
+                serving(group, barred, loads, p99_ms, demand, request_size, notes),
             )
         )
     return sorted(choices, key=lambda choice: (choice.device or "", shapes_order(choice.item_shapes)))
@@ -134,9 +160,13 @@ def _below(row: Row, floors: Mapping[Floor, float | None]) -> Excluded | None:
     return None
 
 
-def _unfit(row: Row, p99_ms: float, max_error: float | None) -> Excluded | None:
+def _past(row: Row, max_error: float | None) -> Excluded | None:
     if max_error is not None and (row.output_error or 0) > max_error:
         return Excluded(row, f"its error of {row.output_error:.2g} is over {max_error:g}", "error")
+    return None
+
+
+def _without_p99(row: Row, p99_ms: float) -> Excluded | None:
     if p99_bound_ms(row) is not None and item_time(row):
         return None
     if (row.latency_p50_ms or 0) > p99_ms:
@@ -144,14 +174,34 @@ def _unfit(row: Row, p99_ms: float, max_error: float | None) -> Excluded | None:
     return Excluded(row, "too few timings for a p99", "no_p99")
 
 
-def conditions(row: Row, p99_ms: float) -> Iterator[str]:
-    """What an application must do to get a row's figures, and what to know about them."""
+def cheapest(choices: Sequence[Choice]) -> list[Choice]:
+    """For each size of item that has a cost on some device, the choice with the lowest."""
+    least: dict[str | None, tuple[float, Choice]] = {}
+    for choice in choices:
+        cost = choice.serving.best and choice.serving.best.cost_per_million_requests
+        if cost is not None and cost < least.get(choice.item_shapes, (math.inf,))[0]:
+            least[choice.item_shapes] = cost, choice
+    return [choice for _, choice in least.values()]
+
+
+def setup_conditions(row: Row, p99_ms: float) -> Iterator[str]:
+    """What an application must do to get a warm row's figures, with or without a load."""
     plain_ms, latency_ms = row.probe_latency_p50_ms, row.latency_p50_ms or 0
     if row.cuda_graph_used and plain_ms and plain_ms > _MATTERS * latency_ms:
         over = ", which is over the budget" if plain_ms > p99_ms else ""
         yield f"A CUDA graph. With plain launches the median is {ms(plain_ms)}{over}."
     if row.io_precision_used not in (None, "fp32"):
         yield f"Buffers in the engine's own types ({row.io_precision_used}), not FP32."
+    if row.power_mode:
+        yield f"The power mode {row.power_mode}."
+    if row.track != MAIN_TRACK:
+        yield f"The track {row.track}, which ran on {row.backend} {row.backend_version}."
+
+
+def conditions(row: Row, p99_ms: float) -> Iterator[str]:
+    """What an application must do to get a row's figures, and what to know about them."""
+    yield from setup_conditions(row, p99_ms)
+    latency_ms = row.latency_p50_ms or 0
     if (row.batch_size or 1) > 1:
         yield f"Full batches of {row.batch_size}. The time to gather one is not counted."
     if (
@@ -160,9 +210,5 @@ def conditions(row: Row, p99_ms: float) -> Iterator[str]:
         and (alone := 1000 * (row.batch_size or 1) / latency_ms) * _MATTERS < row.items_per_s
     ):
         yield f"Copies that overlap inference. One request at a time gives {figure(alone)} items/s."
-    if row.power_mode:
-        yield f"The power mode {row.power_mode}."
-    if row.track != MAIN_TRACK:
-        yield f"The track {row.track}, which ran on {row.backend} {row.backend_version}."
     if row.latency_p99_high_ms is None:
         yield f"A p99 with no error bar, to which {ASSUMED_P99_MARGIN - 1:.0%} was added."

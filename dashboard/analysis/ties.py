@@ -13,7 +13,7 @@ from collector.stats.verdict import (
 )
 from collector.store.schema import Row
 
-_EQUALLY_ACCURATE = 1.1  # Output errors within this factor of each other: another batch size moves one as much.
+EQUALLY_ACCURATE = 1.1  # Output errors within this factor of each other: another batch size moves one as much.
 
 
 def item_time(row: Row) -> Estimate | None:
@@ -35,7 +35,7 @@ def leaders(rows: Sequence[Row], time_of: Callable[[Row], Estimate | None]) -> l
     tied = [row for row, time in timed if _ties(time, least)]
     least_error = min(map(_error, tied))
     return sorted(
-        tied, key=lambda row: (max(_error(row), _EQUALLY_ACCURATE * least_error), row.latency_p50_ms or 0, row.id)
+        tied, key=lambda row: (max(_error(row), EQUALLY_ACCURATE * least_error), row.latency_p50_ms or 0, row.id)
     )
 
 

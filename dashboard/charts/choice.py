@@ -1,4 +1,4 @@
-"""Throughput and accuracy against p99, with the limits and the best setting marked."""
+"""Throughput and accuracy against p99, with the limits and the best setting marked, and the rates held under load."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,6 +9,7 @@ import plotly.graph_objects as go
 from collector.findings.wording import counted, near_one
 from collector.store.schema import Row
 from dashboard.analysis.choose import Choice, p99_bound_ms
+from dashboard.analysis.serving import Sizing
 from dashboard.charts import labels, style
 from dashboard.charts.panels import grouped
 
@@ -42,6 +43,30 @@ def choice_chart(choice: Choice, budget_ms: float | None) -> go.Figure:
     return _against_p99(
         choice, budget_ms, rows, lambda row: row.items_per_s, y, lambda row: labels.quantity(row.items_per_s, "items/s")
     )
+
+
+def sizing_chart(sizings: Sequence[Sizing], names: Sequence[str]) -> go.Figure:
+    """The rate that each setting holds. One that is not confirmed is hatched."""
+    rates = [each.held_per_s for each in sizings]
+    bars = {
+        "type": "bar",
+        "orientation": "h",
+        "x": rates,
+        "y": list(range(len(sizings))),
+        "marker": {
+            "color": [style.precision_colour(each.row.precision) for each in sizings],
+            "pattern": {"shape": ["" if each.confirmed else "/" for each in sizings]},
+        },
+        "customdata": [[each.row.id] for each in sizings],
+        "hovertext": [style.hover(each.row, f"p99 {labels.duration(each.p99_ms)}") for each in sizings],
+    }
+    ends = style.end_labels(
+        rates, [labels.number(each.held_per_s) + " (not confirmed)" * (not each.confirmed) for each in sizings]
+    )
+    x = style.value_axis(
+        "Held on one device (items/s)", rates, room=0.2 if all(each.confirmed for each in sizings) else 0.6
+    )
+    return style.figure([bars, ends], x, style.name_axis(names), style.lines_height(names) + 70)
 
 
 def accuracy_rows(choice: Choice, shown: AccuracyFigure) -> list[Row]:

@@ -24,35 +24,58 @@ def choose(
         float | None, amount("C", "The least mean cosine over the --eval items, such as 0.99.")
     ] = None,
     min_agreement: Annotated[float | None, amount("A", "The least top-1 agreement over them, from 0 to 1.")] = None,
+    rate: Annotated[
+        float | None, typer.Option(metavar="R", help="The items a second to serve. It gives the number of GPUs.")
+    ] = None,
+    price: Annotated[
+        list[str] | None, typer.Option(metavar="DEVICE=PER_HOUR", help="What one such device costs. Repeatable.")
+    ] = None,
+    request_size: Annotated[
+        int | None, typer.Option(metavar="N", help="The items in one request. Default: the fewest that were measured.")
+    ] = None,
     as_json: Json = False,
     where: Where = None,
     results: Results = None,
 ) -> None:
     """Name the setting with the most throughput within a latency budget, for each device.
 
+    With --rate, --price or --request-size it answers only from rows that were measured under load.
     It exits 1 if no measured setting fits on any device.
 
     \b
     Examples:
       trt-dashboard choose resnet50 --p99-ms 2.5 --max-error 0.01
       trt-dashboard choose resnet50 --p99-ms 2.5 --min-agreement 0.99
+      trt-dashboard choose resnet50 --p99-ms 2 --rate 50000 --price "NVIDIA H100 80GB HBM3=3"
     """
+    from dashboard.analysis.demand import Demand, device_prices, parse_price
     from dashboard.commands import output
+    from dashboard.commands.choose_serving import print_costs, print_serving, serving_json
     from dashboard.queries import answers
 
+    prices = [parse_price(each) for each in price or ()]
     with reading(results) as reader:
+        demand = Demand(rate, device_prices(prices, reader.values("device")), request_size)
         filters = answers.model_filters(reader, model, where)
-        choices = answers.choose(reader, filters, p99_ms, max_error, min_cosine, min_agreement)
+        choices = answers.choose(reader, filters, p99_ms, max_error, min_cosine, min_agreement, demand)
     if not any(row.is_timed for choice in choices for row in choice.rows):
         raise UsageError(f"No warm row of {model} has timings. `trt-dashboard report` says why.")
     if as_json:
-        devices = [_as_json(choice, p99_ms) for choice in choices]
+        devices = [
+            {**_as_json(choice, p99_ms), "serving": serving_json(choice, choices, results)} for choice in choices
+        ]
         limits = {"p99_ms": p99_ms, "max_error": max_error, "min_cosine": min_cosine, "min_agreement": min_agreement}
-        output.print_json({"model": filters.model[0], **limits, "choices": devices})
+        asked = {"rate": rate, "prices": demand.prices}
+        output.print_json({"model": filters.model[0], **limits, **asked, "choices": devices})
     else:
         for choice in choices:
-            _print(choice, p99_ms)
-    raise typer.Exit(0 if any(choice.best for choice in choices) else 1)
+            _print_heading(choice)
+            if not demand.is_given:
+                _print(choice, p99_ms)
+            if demand.is_given or choice.best or choice.serving.best:
+                print_serving(choice, results)
+        print_costs(choices)
+    raise typer.Exit(0 if any(each.serving.best or (each.best and not demand.is_given) for each in choices) else 1)
 
 
 def _as_json(choice: "Choice", p99_ms: float) -> dict[str, Any]:
@@ -77,6 +100,14 @@ def _as_json(choice: "Choice", p99_ms: float) -> dict[str, Any]:
     }
 
 
+def _print_heading(choice: "Choice") -> None:
+    from collector.findings.terminal import print_wrapped
+    from dashboard.commands.output import console
+
+    heading = f"{choice.device or 'Unknown device'}, {choice.shapes_label or 'unknown shapes'}"
+    print_wrapped(console(), heading, style="bold")
+
+
 def _print(choice: "Choice", p99_ms: float) -> None:
     from collector.findings.terminal import print_command, print_wrapped
     from collector.findings.wording import near_one
@@ -87,9 +118,6 @@ def _print(choice: "Choice", p99_ms: float) -> None:
     from dashboard.commands import output
 
     console, best, said = output.console(), choice.best, advice(choice)
-    print_wrapped(
-        console, f"{choice.device or 'Unknown device'}, {choice.shapes_label or 'unknown shapes'}", style="bold"
-    )
     print_wrapped(console, said.headline, lead="  Best", indent=11, style="bold")
     for detail in said.details:
         print_wrapped(console, detail, indent=11)

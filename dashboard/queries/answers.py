@@ -7,11 +7,11 @@ from datetime import datetime, timezone
 import pyarrow as pa
 
 from collector.comparable import Excluded, exclusions, recency
-from collector.comparable.alike import HISTORY_FIELDS
+from collector.comparable.alike import HISTORY_FIELDS, LOAD_COLUMNS, without
 from collector.comparable.newest_rows import SUBJECT_COLUMNS, concerns
 from collector.errors import UsageError
 from collector.findings import Finding, explain
-from collector.phases import WARM
+from collector.phases import LOAD, WARM
 from collector.store.schema import Row
 from collector.store.store import Store
 from collector.store.views import series_id
@@ -19,6 +19,7 @@ from dashboard.analysis import choose as choosing
 from dashboard.analysis.alerts import Alerts, Rules, find_alerts
 from dashboard.analysis.amounts import check_amount
 from dashboard.analysis.compare import Comparison
+from dashboard.analysis.demand import NO_DEMAND, Demand
 from dashboard.analysis.usual import usual_rows
 from dashboard.analysis.wording import tally
 from dashboard.queries.comparing import compare_selections
@@ -101,12 +102,20 @@ def choose(
     max_error: float | None,
     min_cosine: float | None = None,
     min_agreement: float | None = None,
+    demand: Demand = NO_DEMAND,
 ) -> list[choosing.Choice]:
-    """`filters` name one model."""
+    """`filters` name one model. They pick whole curves, so they hide no row that speaks against a rate."""
     check_amount("p99_ms", p99_ms)
     check_amount("max_error", max_error or 0)
-    rows = reader.latest_rows(filters.replace(phase=[WARM.name]))
-    return choosing.choose(rows, p99_ms, max_error, not_recommended(reader, filters), min_cosine, min_agreement)
+    loads = filters.only("model", "streams", "gather", *without(HISTORY_FIELDS, "id")).replace(phase=[LOAD.name])
+    rows = [*reader.latest_rows(warm_filters(filters)), *reader.latest_rows(loads)]
+    excluded = not_recommended(reader, filters)
+    return choosing.choose(rows, p99_ms, max_error, excluded, min_cosine, min_agreement, demand, reader.notes)
+
+
+def warm_filters(filters: Filters) -> Filters:
+    """For the warm rows of the settings that pass, under whatever load."""
+    return filters.replace(phase=[WARM.name], **dict.fromkeys(LOAD_COLUMNS, ()))
 
 
 def compare(reader: Reader, a: str, b: str, metrics: Collection[str] = ()) -> Comparison:

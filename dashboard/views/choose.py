@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 import streamlit as st
 
 from collector.labels import Labels
-from collector.phases import WARM
 from collector.store.schema import Row
 from dashboard.analysis.advice import advice, left_out
 from dashboard.analysis.choose import AGREEMENT, MEAN_COSINE, Choice, Floor, conditions, p99_bound_ms
+from dashboard.analysis.serving_advice import cost_lines
 from dashboard.charts import labels
 from dashboard.charts.choice import ACCURACY_FIGURES, accuracy_chart, accuracy_rows, choice_chart
-from dashboard.queries import answers
-from dashboard.widgets import controls, frame, parts, plots
+from dashboard.queries import Filters, answers
+from dashboard.widgets import controls, frame, parts, plots, serving_cards
 from dashboard.widgets.commands import pasteable
 from dashboard.widgets.links import row_link
 from dashboard.widgets.markup import Html, show, tag
@@ -24,7 +24,7 @@ DEVICES_A_PAGE = 3
 
 
 def render(scope: Scope) -> None:
-    rows = WARM.rows(scope.rows())
+    rows = scope.reader.latest_rows(answers.warm_filters(scope.filters))
     if not rows:
         frame.show_no_match("cases")
         return
@@ -38,14 +38,21 @@ def render(scope: Scope) -> None:
         min_cosine, min_agreement = (_floor(floor, its_rows) for floor in (MEAN_COSINE, AGREEMENT))
         offered = {key: each.label for key, each in ACCURACY_FIGURES.items() if _is_measured(each.read, its_rows)}
         shown = ACCURACY_FIGURES[controls.select("Accuracy as", "accuracy", offered) if len(offered) > 1 else "error"]
+    demand = serving_cards.demand_controls(scope.reader.values("device", Filters(model=[model])))
     budget_ms = math.inf if p99_ms is None else p99_ms
     filters = scope.filters.replace(model=[model])
-    every = answers.choose(scope.reader, filters, budget_ms, max_error, min_cosine, min_agreement)
+    every = answers.choose(scope.reader, filters, budget_ms, max_error, min_cosine, min_agreement, demand)
+    for line in cost_lines(every):
+        parts.notice(line)
     choices, pager = controls.paged(every, DEVICES_A_PAGE, "Devices")
     if pager:
         show(pager)
     for place, choice in enumerate(choices):
         parts.section(choice.device or "Unknown device", choice.shapes_label)
+        leads = demand.is_given or choice.serving.best
+        if leads:
+            serving_cards.show_serving(choice, place)
+            show(parts.heading("One request at a time", "With no queue. This promises no rate.", level="h3"))
         has_points = any(p99_bound_ms(row) and row.items_per_s for row in choice.rows)
         with plots.grid(1 + has_points):
             if has_points:
@@ -55,6 +62,8 @@ def render(scope: Scope) -> None:
         if len(accuracy_rows(choice, shown)) > 1:
             plots.plot(accuracy_chart(choice, p99_ms, shown), f"accuracy_{place}", f"{shown.label} against p99")
         _show_others(choice)
+        if choice.best and not leads:
+            serving_cards.show_serving(choice, place)
 
 
 def _is_measured(read: Callable[[Row], float | None], rows: Sequence[Row]) -> bool:
