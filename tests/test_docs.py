@@ -1,6 +1,7 @@
 """The docs name every command, flag, column and finding, and what they show is true."""
 
 import re
+import shutil
 
 import pytest
 import typer.main
@@ -15,6 +16,8 @@ from dashboard.queries import Reader
 from dashboard.sql import database
 from tests import column_docs
 from tests.cli import ROOT, dashboard
+from tests.rows import days_ago
+from tests.served import search
 
 PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
 PROGRAMS = {
@@ -63,7 +66,9 @@ def test_the_answers_in_the_docs_are_the_reports_own():
 
 
 def test_the_cookbook_and_the_suite_work(tmp_path):
-    reader = Reader(open_store(ROOT / "results/reference"))
+    shutil.copytree(ROOT / "results/reference", tmp_path / "store")
+    open_store(tmp_path / "store").append(search(days_ago(1), 2, 1000))
+    reader = Reader(open_store(tmp_path / "store"))
     connection = reader.with_snapshot(lambda snapshot: database.connect(snapshot, {}))
     assert all(connection.sql(query).fetchall() for query in blocks("sql.md", "sql"))
     (tmp_path / "nightly.toml").write_text(*blocks("suites.md", "toml"))

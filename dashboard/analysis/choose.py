@@ -178,7 +178,7 @@ def cheapest(choices: Sequence[Choice]) -> list[Choice]:
     """For each size of item that has a cost on some device, the choice with the lowest."""
     least: dict[str | None, tuple[float, Choice]] = {}
     for choice in choices:
-        cost = choice.serving.best and choice.serving.best.cost_per_million_requests
+        cost = choice.serving.best.cost_per_million_requests if choice.serving.best else None
         if cost is not None and cost < least.get(choice.item_shapes, (math.inf,))[0]:
             least[choice.item_shapes] = cost, choice
     return [choice for _, choice in least.values()]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from collector.comparable import Excluded
 from collector.comparable.loads import (
@@ -78,7 +79,7 @@ def wrong_in_a_soak(warm: Row, curves: Iterable[Curve]) -> Excluded | None:
 def serving(
     warm_rows: Sequence[Row],
     barred: Mapping[str, Excluded],
-    curves: Mapping[object, Sequence[Curve]],
+    curves: Mapping[Any, Sequence[Curve]],
     p99_ms: float,
     demand: Demand,
     request_size: int,
@@ -154,7 +155,7 @@ def _sizing(curve: Curve, held: Held, warm: Row, p99_ms: float, demand: Demand) 
         p99_ms=held.p99_ms,
         confirmed=held.confirmed,
         searched=any(is_search_answer(row) and row.p99_budget_ms == p99_ms for row in curve.points),
-        soak_s=held.soak and held.soak.soak_s,
+        soak_s=held.soak.soak_s if held.soak else None,
         gpus=gpus,
         cost_per_hour=per_hour,
         cost_per_million_requests=None if per_hour is None else 1e6 * per_hour / requests_an_hour,

@@ -87,7 +87,7 @@ def cost_lines(choices: Sequence[Choice]) -> Iterator[str]:
             continue
         shapes = f" for {choice.shapes_label}" if len({each.item_shapes for each in choices}) > 1 else ""
         unknown = [
-            f"{each.device or 'an unknown device'} ({'no price' if each.serving.best else 'no rate within the budget'})"
+            f"{each.device or 'an unknown device'} ({'no price' if each.serving.best else 'no rate known to hold'})"
             for each in rivals
             if not each.serving.best or each.serving.best.cost_per_hour is None
         ]
@@ -113,6 +113,7 @@ def _for_the_best(choice: Choice, best: Sizing) -> ServingAdvice:
         and f"It is a tie with {load_label(fastest.row)} ({figure(fastest.held_per_s)} items/s). A tie goes to the"
         " confirmed rate, then the lower error, then the fewer streams.",
         best.soak_s and f"It held through a {best.soak_s:g} s soak.",
+        row.load_note,
         provenance(row),
         *accuracy_notes(best.warm, choice.rows),
     )

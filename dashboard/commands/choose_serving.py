@@ -8,6 +8,7 @@ from typing import Any
 from collector.findings.command import storing_in
 from collector.findings.terminal import print_command, print_wrapped
 from collector.labels import Labels
+from collector.store.schema import Row
 from dashboard.analysis.choose import Choice, cheapest
 from dashboard.analysis.serving import Sizing
 from dashboard.analysis.serving_advice import ServingAdvice, cost_lines, load_label, serving_advice
@@ -21,7 +22,7 @@ _INDENT = 11
 
 def serving_json(choice: Choice, choices: Sequence[Choice], store: str | None) -> dict[str, Any]:
     def sizing(each: Sizing) -> dict[str, Any]:
-        figures = {name: value for name, value in vars(each).items() if name not in ("row", "warm")}
+        figures = {name: value for name, value in vars(each).items() if not isinstance(value, Row)}
         return {**output.identity(each.row), "output_error": each.warm.output_error, **figures}
 
     serving = choice.serving
@@ -76,14 +77,13 @@ def _advice(choice: Choice, store: str | None) -> ServingAdvice:
 def _table(choice: Choice) -> Any:
     sizings, telling = choice.serving.sizings, Labels(choice.rows).telling
     columns = {
-        "Holds (items/s)": [number(each.held_per_s) for each in sizings],
+        "Items/s": [number(each.held_per_s) for each in sizings],
         "p99 (ms)": [number(each.p99_ms) for each in sizings],
-        "Error": [number(each.warm.output_error) for each in sizings],
     }
     if sizings and sizings[0].gpus:
         columns["Devices"] = [f"{each.gpus:,}" for each in sizings]
     if sizings and sizings[0].cost_per_hour is not None:
-        columns["A million cost"] = [number(each.cost_per_million_requests) for each in sizings]
+        columns["Cost a million"] = [number(each.cost_per_million_requests) for each in sizings]
     lines = [
         (load_label(each.row, *telling(each.row)), *figures, "" if each.confirmed else "not confirmed")
         for each, *figures in zip(sizings, *columns.values(), strict=True)

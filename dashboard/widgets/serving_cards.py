@@ -27,15 +27,16 @@ def demand_controls(devices: Sequence[str]) -> Demand:
         rate = controls.amount("Rate to serve (items/s)", "serve", step=1000.0, placeholder="Any")
         size = controls.amount("Items in a request", "items", step=1.0, placeholder="The fewest measured")
         if devices:
-            device = controls.select("Price of", "priced", {each: each for each in devices})
-            controls.amount("For an hour", f"price.{device}", step=0.5, placeholder="Not given")
+            device = controls.select("Device to price", "priced", {each: each for each in devices})
+            controls.amount("Price for an hour", f"price.{device}", step=0.5, placeholder="Not given")
     prices = {each: price for each in devices if (price := controls.amount_in_url(f"price.{each}")) is not None}
     return Demand(rate if rate and rate >= LOWEST_RATE else None, prices, int(size or 0) or None)
 
 
 def show_serving(choice: Choice, place: int) -> None:
     sizings, telling = choice.serving.sizings, Labels(choice.rows).telling
-    names = {each.row.id: load_label(each.row, *telling(each.row)) for each in (*sizings, *choice.serving.apart)}
+    rows = [each.row for each in sizings] + [each.row for each in choice.serving.apart]
+    names = {row.id: load_label(row, *telling(row)) for row in rows}
     with plots.grid(1 + (len(sizings) > 1)):
         if len(sizings) > 1:
             drawn = sizings[:MOST_BARS]

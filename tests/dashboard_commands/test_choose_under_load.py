@@ -150,7 +150,7 @@ def test_the_cheapest_device_is_named_with_those_that_were_not_compared():
     open_store().append([*case({1: 2500}), *others])
     text = said("--rate", 34_000, "--price", f"{H100}=3", "--price", f"{H200}=5")
     assert f"The cheapest: {H200}, at 0.408 for a million requests." in text
-    assert "Not compared: L4 (no price); T4 (no rate within the budget)." in text
+    assert "Not compared: L4 (no price); T4 (no rate known to hold)." in text
 
 
 @pytest.mark.parametrize(
