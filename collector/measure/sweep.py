@@ -98,7 +98,8 @@ class Sweep:
             self._describe_nodes([task for task in _alive(tasks) if not task.case.is_saved_engine])
             most_ahead = max(_STARTED_AHEAD_FOR_A_CASE, _STARTED_AHEAD_FOR_A_WAVE // len(tasks))
             for task in _alive(tasks):
-                for _ in range(min(task.case.processes + fewest_processes(task.case), most_ahead)):
+                needed = task.trials.compiles_ahead + task.case.processes + fewest_processes(task.case)
+                for _ in range(min(needed, most_ahead)):
                     task.waiting.append(wave.enter_context(Worker(task.budget)))
                     task.waiting[-1].submit(get_ready)
 
@@ -110,8 +111,7 @@ class Sweep:
                 if one_at_a_time:
                     self._build(_alive([task]))
                 self._time_after_build(task)
-                if not task.trials.compiles_ahead:
-                    task.builder.close()
+                task.builder.close()
             self._compile_kernels([task for task in _alive(tasks) if task.trials.compiles_ahead])
 
     def _describe_nodes(self, tasks: list[_Task]) -> None:
@@ -139,16 +139,20 @@ class Sweep:
                 outcome.after_build = _start(task, task.builder, task.trials.for_a_start())
 
     def _compile_kernels(self, tasks: list[_Task]) -> None:
-        """All at once. If the GPU has no room for that, a case's kernels are compiled when it is timed."""
+        """All at once. If the GPU has no room for that, a case's kernels are compiled when it is timed.
+
+        A process that has built an engine takes three times the CPU to compile it, so fresh ones do.
+        """
         compiling = [task for task in tasks if task.trials.for_timing().lacks_kernels]
         if compiling:
             self._doing("Compiling kernels for", [task.plan for task in compiling])
-        for task in compiling:
-            task.builder.submit(time_start, task.trials.for_timing())
-        for task in compiling:
-            with contextlib.suppress(UserError):
-                task.trials.keep_kernels(task.builder.result()[1])
-            task.builder.close()
+        with contextlib.ExitStack() as stack:
+            workers = [stack.enter_context(task.fresh_worker()) for task in compiling]
+            for task, worker in zip(compiling, workers, strict=True):
+                worker.submit(time_start, task.trials.for_timing())
+            for task, worker in zip(compiling, workers, strict=True):
+                with worker, contextlib.suppress(UserError):
+                    task.trials.keep_kernels(worker.result()[1])
 
     def _time(self, task: _Task, monitor: Monitor | None) -> None:
         self._doing("Timing", [task.plan])

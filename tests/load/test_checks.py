@@ -7,6 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from collector.backends.cpu import CpuRunner
+from collector.measure.load import serving
 from collector.measure.load.points import Point
 from collector.measure.load.serving import Session
 from tests.benchmarks.gpu_runs import served_trial
@@ -34,11 +35,18 @@ def test_every_stream_is_checked(trial):
         assert [session.measure(Point(count), 1, 0).check.output_check for count in (2, 3)] == ["pass", "fail"]
 
 
+def test_one_wrong_execution_in_the_warm_up_is_found(trial):
+    with Session(trial) as session:
+        spoil(session.server.runners[0][0], calls={0})
+        assert session.measure(Point(2), 1, 0).check.output_check == "fail"
+
+
 def test_a_gathered_batch_is_checked_against_its_own_items(trial):
     with Session(replace(trial, case=replace(trial.case, gather=True))) as session:
         healthy = session.measure(Point(1, 200), 1, 0)
         assert (healthy.check.output_check, "padded" in (healthy.note or ""), healthy.items) == ("pass", False, 20)
-        assert [len(runner.outputs()["logits"]) for runner in session.server.runners[0]] == [1, 2, 4]
+        runners = session.server.runners[0]
+        assert [runner.request() and len(runner.outputs()["logits"]) for runner in runners] == [1, 2, 4]
         session._first[0] = {"logits": session._first[-1]["logits"][1:2]}  # The wrong item's, every time.
         session.server.runners[0][0].outputs = lambda: session._first[0]
         check = session.measure(Point(1, 10), 1, 0).check  # One request, so it is gathered with no other.
@@ -46,9 +54,10 @@ def test_a_gathered_batch_is_checked_against_its_own_items(trial):
 
 
 @pytest.mark.parametrize(("factor", "outcome"), [(1 + 1e-6, "pass"), (1.1, "fail"), (np.nan, "fail")])
-def test_a_soak_catches_one_wrong_execution_among_all(trial, factor, outcome):
+def test_a_soak_catches_one_wrong_execution_among_all(trial, factor, outcome, monkeypatch):
     with Session(trial) as session:
+        monkeypatch.setattr(serving, "_WARM_UP_S", 0)  # which leaves it one request
         spoil(session.server.runners[0][0], calls={2}, factor=factor)
         load = session.measure(Point(1, 400, soak=True), 1, 0)
-    assert (load.check.output_check, load.check.output_executions, load.request_count) == (outcome, 31, 30)
+    assert (load.check.output_check, load.check.output_executions, load.request_count) == (outcome, 32, 30)
     assert (load.timeline[0].output_spread > 0.05) == (outcome == "fail")

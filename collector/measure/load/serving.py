@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,9 +11,10 @@ from msgspec.structs import replace
 from collector.backends.choice import open_backend
 from collector.backends.interface import Arrays
 from collector.measure.executions import Executions
+from collector.measure.load.output_watch import OutputWatch
 from collector.measure.load.points import Load, Point, arrival_count, sampling_s, summarized
 from collector.measure.load.scheduler import Scheduler, Served, poisson_arrivals
-from collector.measure.load.soak import OutputWatch, Soak
+from collector.measure.load.soak import Soak
 from collector.measure.output_check import OutputCheck, worst_check
 from collector.measure.trial import Trial
 from collector.measure.worker import announce_sampling
@@ -58,8 +60,9 @@ class Session(contextlib.ExitStack):
     def measure(self, point: Point, processes: int, seed: int) -> Load:
         self._grow(point.streams)
         scheduler = Scheduler(self.server.streams, point.streams, list(self._batches) if self._case.gather else [1])
-        scheduler.keep_busy(_WARM_UP_S)
         executions = [Executions(first) for first in self._first]
+        with self._watching(scheduler, executions):  # Some faults need requests that overlap, and are rare even then.
+            scheduler.keep_busy(_WARM_UP_S)
         if point.soak:
             load = self._soak(scheduler, point, seed, executions)
         else:
@@ -75,6 +78,13 @@ class Session(contextlib.ExitStack):
     def _grow(self, count: int) -> None:
         self.server.grow(count, list(self._batches.values()), self._trial.wants_graph)
         self._memory_bytes.setdefault(count, self.server.memory_bytes())
+
+    @contextlib.contextmanager
+    def _watching(self, scheduler: Scheduler, into: list[Executions]) -> Iterator[OutputWatch]:
+        watch = OutputWatch(self.server.runners, self._first, self._trial.random_outputs)
+        scheduler.on_answer = watch.look
+        yield watch
+        watch.add_to(into)
 
     def _items_per_request(self, point: Point) -> int:
         """A stream that is kept busy always has a whole batch to gather."""
@@ -110,13 +120,10 @@ class Session(contextlib.ExitStack):
             return _arrive(scheduler, min(math.ceil(seconds * rate), MAX_TIMINGS), rate, [seed, number])
 
         soak = Soak(self._case.soak_s or 0)
-        watch = OutputWatch(self.server.runners, self._first, self._trial.random_outputs)
-        scheduler.on_answer = watch.look
-        announce_sampling(True)
-        served = soak.run(serve, items, watch, self.server.memory_bytes)
-        announce_sampling(False)
-        for executions, farthest, count in zip(into, watch.farthest, watch.counts, strict=True):
-            executions.add(*(outputs for _, outputs in farthest.values()), out_of=count)
+        with self._watching(scheduler, into) as watch:
+            announce_sampling(True)
+            served = soak.run(serve, items, watch, self.server.memory_bytes)
+            announce_sampling(False)
         load = summarized(served, items, self.server.streams.tolerated_lateness_s, soak.request_count)
         return replace(load, timeline=soak.timeline, interval_ends=soak.interval_ends)
 

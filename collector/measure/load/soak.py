@@ -4,13 +4,13 @@ import gc
 import math
 import statistics
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from collector.backends.interface import Arrays, Runner
 from collector.measure.host import resident_memory_bytes
+from collector.measure.load.output_watch import OutputWatch
 from collector.measure.load.scheduler import Served
 from collector.measure.worker import announce_progress
 from collector.models.tensors import Array
@@ -19,48 +19,6 @@ from collector.store.schema import SoakInterval
 
 _INTERVALS, _SHORTEST_INTERVAL_S, _LONGEST_INTERVAL_S = 100, 1.0, 30.0
 _LATENCIES_KEPT = 200_000
-_NOT_FINITE = 1e6  # The gap of an output that has become NaN or infinite.
-
-
-class OutputWatch:
-    """Compares each execution with the first of its batch size, and keeps the farthest for each output.
-
-    The full check is too slow to run between requests. It is given those afterwards.
-    """
-
-    def __init__(self, runners: Sequence[Sequence[Runner]], first: Sequence[Arrays], random: Collection[str]) -> None:
-        self._runners, self._first, self._random = runners, first, random
-        self._first_bytes = [{name: array.tobytes() for name, array in outputs.items()} for outputs in first]
-        self.counts = [0] * len(first)
-        self.farthest: list[dict[str, tuple[float, Arrays]]] = [{} for _ in first]
-        self._spread = 0.0
-
-    def look(self, stream: int, batch: int) -> None:
-        outputs, farthest = self._runners[stream][batch].outputs(), self.farthest[batch]
-        self.counts[batch] += 1
-        for name, array in outputs.items():
-            if array.tobytes() != self._first_bytes[batch][name]:
-                gap = _gap(array, self._first[batch][name], name in self._random)
-                self._spread = max(self._spread, gap)
-                if name not in farthest or gap > farthest[name][0]:
-                    farthest[name] = gap, outputs
-
-    def take_spread(self) -> float:
-        """The largest relative difference since the last call."""
-        spread, self._spread = self._spread, 0.0
-        return spread
-
-
-def _gap(found: Array, first: Array, is_random: bool) -> float:
-    """Relative error. A random output need only stay finite."""
-    if found.shape != first.shape:
-        return 0.0 if is_random else 1.0
-    found, first = found.astype(np.float64).ravel(), first.astype(np.float64).ravel()
-    finite = np.isfinite(first)
-    if not np.isfinite(found[finite]).all():
-        return _NOT_FINITE
-    found, first = found[finite], first[finite]
-    return 0.0 if is_random else float(np.linalg.norm(found - first) / (np.linalg.norm(first) or 1))
 
 
 @dataclass
