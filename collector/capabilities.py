@@ -37,7 +37,7 @@ class Capabilities:
     wait_method: str = "spin"
     # Its 8-bit kernels fuse only if shortcuts, pools and Concat are quantized too, with no cast in between.
     fuses_quantized_patterns: bool = False
-    # It writes out an 8-bit kernel's sums before it scales them, and in FP16 they can overflow.
+    # It writes out an 8-bit kernel's sums before it applies each channel's scale, and in FP16 they can overflow.
     writes_unscaled_sums: bool = False
     int8_convolutions_from: tuple[int, ...] = ()  # the first version that builds them
 

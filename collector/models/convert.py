@@ -27,7 +27,7 @@ from collector.models.shapes import Binding, bind_shapes
 from collector.models.tensors import FLOAT_TYPES, Array
 from collector.models.wiring import Wiring
 
-_REVISION = 2  # It is in the cache's keys. Raise it when a conversion changes.
+_REVISION = 3  # It is in the cache's keys. Raise it when a conversion changes.
 _SAFEGUARDS_FILE, _FACTS_FILE = "safeguards.json", "facts.json"
 _MOST_NAMES_STORED = 100  # for each reason
 
@@ -62,15 +62,14 @@ class Converter:
         self._binding = binding.at_batch(binding.exported_batch or 1)
 
         is_int8 = self.precision == "int8"
-        # INT8 needs its whole range, so its sums need FP32 types. FP8 can do with a part of its range instead.
         self._fp32_around_quantized = is_int8 and backend.writes_unscaled_sums
         fuses_patterns = is_int8 and backend.fuses_quantized_patterns
         convolutions = CONVOLUTIONS if fuses_patterns else ("Conv",)
         self._runtime = Runtime(
             convolutions=() if is_int8 and not backend.builds_int8_convolutions(version) else convolutions,
             fuses_patterns=fuses_patterns,
-            fp16_scales=self._rest == "fp16" and not self._fp32_around_quantized,
-            sums_must_fit_fp16=self.precision == "fp8" and backend.writes_unscaled_sums,
+            fp16_scales=self._rest == "fp16",
+            writes_unscaled_sums=backend.writes_unscaled_sums,
         )
         # TensorRT cannot parse a shape that a float input sets, so the given values become constants.
         sizes = [each.name for each in model.inputs if each.use == "shape" and each.dtype in FLOAT_TYPES]

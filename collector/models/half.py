@@ -17,8 +17,8 @@ ASKED_FOR = "asked for"
 
 _FLOAT = TensorProto.FLOAT
 HALF_TYPES = {"fp16": TensorProto.FLOAT16, "bf16": TensorProto.BFLOAT16}
-# With `fp32_around_quantized`, Q/DQ nodes, the operators between them, and these that TensorRT fuses into the same
-# kernel, all keep FP32 types.
+# With `fp32_around_quantized`, an operator that reads from Q/DQ nodes in FP32 keeps FP32 types, as do these that
+# TensorRT fuses into the same kernel.
 _FUSED_AFTER_QUANTIZED = ("Add", "Relu", "Clip")
 # Resize's region is a coordinate, not data.
 _FP32_PARAMETERS = {("Resize", "T2")}
@@ -110,7 +110,7 @@ class _Rewrite:
         is_static = self._static.issuperset(node.input) and not subgraphs(node)
         if is_static:
             self._static.update(node.output)
-        if self._fp32_around_quantized and (is_static or self._is_quantized(node)):
+        if self._fp32_around_quantized and self._is_quantized(node):
             return set(), []
         if node.op_type in ("QuantizeLinear", "DequantizeLinear"):
             if node.name in self._safeguards.nodes:
@@ -152,10 +152,10 @@ class _Rewrite:
 
     def _is_quantized(self, node: NodeProto) -> bool:
         data = set(node.input) - self._static
-        fused = node.op_type in _FUSED_AFTER_QUANTIZED and data <= self._quantized
-        if node.op_type == "DequantizeLinear":
+        fused = node.op_type in _FUSED_AFTER_QUANTIZED and data and data <= self._quantized
+        if node.op_type == "DequantizeLinear" and node.name in self._safeguards.nodes:
             self._dequantized.update(node.output)
-        elif node.op_type == "QuantizeLinear" or fused or data & self._dequantized:
+        elif fused or data & self._dequantized:
             self._quantized.update(node.output)
         else:
             return False

@@ -12,7 +12,7 @@ from collector.models.calibration import Batches, Channels, Histogram, measure_c
 from collector.models.graph import Graph, attribute, replace_nodes
 from collector.models.node_names import is_named_by
 from collector.models.placement import Placement, Weighted, fold_moved_weights, place_for_fusion, weighted_nodes
-from collector.models.scales import clipping_limit, round_trip, scale_for
+from collector.models.scales import clipping_limit, round_trip, scale_for, split_scales
 from collector.models.smoothing import smoothing_divisors
 from collector.models.tensors import Array, numpy_dtype
 from collector.models.wiring import Wiring
@@ -31,7 +31,8 @@ class Runtime:
     convolutions: tuple[str, ...] = ("Conv",)  # the kinds that it builds in this precision
     fuses_patterns: bool = False  # Whether shortcuts, pools and Concat must be quantized for its kernels to fuse.
     fp16_scales: bool = False
-    sums_must_fit_fp16: bool = False  # before they are scaled
+    # Its kernels write out sums that still lack each channel's scale, and FP16 must hold them.
+    writes_unscaled_sums: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,9 @@ class Quantizer:
 
     def __init__(self, graph: Graph, precision: str, runtime: Runtime, batches: Callable[[], Batches]) -> None:
         self.precision, self.runtime = precision, runtime
+        # FP8 can do with a part of its range. INT8 needs all of it, so its sums are scaled sooner, or else are FP32.
+        self.keeps_sums_small = runtime.writes_unscaled_sums and precision == "fp8"
+        self.scales_sums_sooner = runtime.writes_unscaled_sums and precision == "int8"
         self.weighted = weighted_nodes(graph, precision, runtime.convolutions)
         self.candidates = [each for each in self.weighted if each.obstacle is None]
         self.wiring = Wiring(graph)
@@ -85,7 +89,7 @@ class Quantizer:
         read = {name for name, _ in tensors}
         placed = {name for _, name in self.placement(self.candidates).inputs}
         tensors += [(name, None) for name in sorted(placed - read)]
-        tensors += [(each.output, None) for each in self.candidates if self.runtime.sums_must_fit_fp16]
+        tensors += [(each.output, None) for each in self.candidates if self.keeps_sums_small]
         return measure_channels(self._graph, list(dict.fromkeys(tensors)), self._batches())
 
     @functools.cached_property
@@ -137,7 +141,9 @@ class _Insertion:
             wide = node.name in self._recipe.in_fp32
             if node.name in self._chosen:
                 self._quantize(node, self._chosen[node.name], wide)
-            elif node.name not in self._recipe.left_out:
+                continue
+            if node.name not in self._recipe.left_out:
+                wide |= self._quantizer.scales_sums_sooner  # It is fused into a convolution.
                 for position, name in enumerate(node.input):
                     if (node.name, name) in self._placement.inputs and self._quantizer.is_calibrated(name):
                         node.input[position] = self._activation(name, False, wide)
@@ -156,8 +162,12 @@ class _Insertion:
             weight, channels = weight * np.expand_dims(divisors, axis), channels.divided(divisors)
             node.input[1] = self._graph.add_constant(weighted.weight, weight)
         others = tuple(other for other in range(weight.ndim) if other != axis)
+        if quantizer.scales_sums_sooner and not wide:
+            if not weighted.is_convolution and self._quantize_with_one_scale(node, weighted, channels, smoothed):
+                return
+            wide = True
         scale = self._scale(np.abs(weight).max(others), wide)
-        if quantizer.runtime.sums_must_fit_fp16 and not wide:
+        if quantizer.keeps_sums_small and not wide:
             scale = np.maximum(scale, self._least_weight_scale(node, weighted))
         node.input[0] = self._activation(weighted.input, smoothed, wide)
         node.input[1] = self._pair(node.input[1], scale, wide, axis)
@@ -167,6 +177,40 @@ class _Insertion:
             )
             lost = weight - round_trip(stored, np.expand_dims(scale, others), quantizer.precision)
             self._correct_bias(node, np.moveaxis(lost, axis, 0), channels.means)
+        self._nodes.append(node)
+
+    def _quantize_with_one_scale(self, node: NodeProto, weighted: Weighted, channels: Channels, smoothed: bool) -> bool:
+        """A kernel does apply a scale that all columns share. The rest of each column's scale follows it as a factor.
+
+        The integers are those of a scale for each column. False if FP16 cannot hold the scales.
+        """
+        graph, axis = self._graph, weighted.output_axis
+        weight = np.moveaxis(graph.constants[node.input[1]], axis, 1)
+        terms = len(weight) * max(abs(attribute(node, "alpha", 1.0)), 1)
+        input_scale = float(self._input_scale(weighted.input, smoothed, False))
+        split = split_scales(self._scale(np.abs(weight).max(0), True), input_scale, terms)
+        if split is None:
+            return False
+        scale, factors = split
+        stored = round_trip(weight / factors, scale, "int8")
+        node.input[0] = self._activation(weighted.input, smoothed, False)
+        node.input[1] = self._pair(graph.add_constant(weighted.weight, np.moveaxis(stored, 1, axis)), scale, False)
+        self._correct_bias(node, (weight - stored * factors).T, channels.means)
+
+        output, biases = node.output[0], list(filter(None, node.input[2:]))
+        del node.input[2:]
+        node.output[0] = graph.fresh_name(output)
+        self._nodes.append(node)
+        last = self._multiplied(node.output[0], factors)
+        for bias in biases:  # A Gemm's, which the factors must not scale.
+            beta = np.float32(attribute(node, "beta", 1.0))
+            self._add(graph.node("Add", [last, bias if beta == 1 else self._multiplied(bias, beta)], output), False)
+        self._nodes[-1].output[0] = output
+        return True
+
+    def _multiplied(self, name: str, factors: Array | np.float32, wide: bool = False) -> str:
+        constant = self._graph.add_constant(f"{name}_factors", np.asarray(factors))
+        return self._add(self._graph.node("Mul", [name, constant], name), wide)
 
     def _least_weight_scale(self, node: NodeProto, weighted: Weighted) -> Array:
         bias = self._graph.constants.get(node.input[2] if len(node.input) > 2 else "", np.zeros(1))
@@ -197,10 +241,7 @@ class _Insertion:
 
     def _activation(self, name: str, smoothed: bool, wide: bool) -> str:
         if (name, smoothed, wide) not in self._activations:
-            source = name
-            if smoothed:
-                factors = self._graph.add_constant(f"{name}_smoothing", 1 / self._quantizer.divisors[name])
-                source = self._add(self._graph.node("Mul", [name, factors], name), wide)
+            source = self._multiplied(name, 1 / self._quantizer.divisors[name], wide) if smoothed else name
             self._activations[name, smoothed, wide] = self._pair(source, self._input_scale(name, smoothed, wide), wide)
         return self._activations[name, smoothed, wide]
 
@@ -210,7 +251,7 @@ class _Insertion:
         limit = max(
             quantizer.limit(each, self._recipe.method, smoothed) for each in sharing if quantizer.is_calibrated(each)
         )
-        return self._scale(limit * (_INPUT_ROOM if quantizer.runtime.sums_must_fit_fp16 else 1), wide)
+        return self._scale(limit * (_INPUT_ROOM if quantizer.keeps_sums_small else 1), wide)
 
     def _scale(self, limit: Array | float, wide: bool) -> Array:
         return scale_for(limit, self._quantizer.precision, self._quantizer.runtime.fp16_scales and not wide)

@@ -87,7 +87,7 @@ def _fold_quantized_weights(graph: Graph) -> None:
         if first is not None and first.input[1:] == node.input[1:]:
             weight, scale, zero = (constants[name] for name in first.input)
             precision = next((name for name in QUANTIZED if zero.dtype == numpy_dtype(name)), None)
-            if precision and scale.ndim == 1 and not zero.astype(np.float32).any():
+            if precision and scale.ndim <= 1 <= weight.ndim and not zero.astype(np.float32).any():
                 later_axes = weight.ndim - 1 - attribute(first, "axis", 1) % weight.ndim
                 constants[node.output[0]] = round_trip(weight, scale.reshape(-1, *[1] * later_axes), precision)
                 continue

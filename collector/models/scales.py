@@ -8,6 +8,7 @@ from collector.models.tensors import Array, numpy_dtype
 PERCENTILE = 99.99
 
 _LARGEST = {"int8": 127.0, "fp8": 448.0}
+_FP16 = np.finfo(np.float16)
 _SMALLEST_SCALE = 1e-12  # for a channel that is all zeros
 _LIMITS_TRIED = 2.0 ** -np.arange(0, 12, 1 / 16)  # as shares of the largest value
 
@@ -21,6 +22,18 @@ def scale_for(limit: Array | float, precision: str, in_fp16: bool) -> Array:
         narrow = scale.astype(np.float16)
         scale = np.where(narrow < scale, np.nextafter(narrow, np.float16(np.inf)), narrow)
     return np.asarray(scale, np.float32)
+
+
+def split_scales(scales: Array, input_scale: float, terms: float) -> tuple[Array, Array] | None:
+    """An INT8 matrix's scales as one power of two, and a factor for each column. None if FP16 cannot hold them.
+
+    The power is so small that a sum of this many products fits FP16 once it is scaled, whatever the input is.
+    """
+    most = float(_FP16.max) / (127 * max(128 * terms * input_scale, 1))  # The weights must fit too.
+    power = 2.0 ** min(np.ceil(np.log2(scales.max())), np.floor(np.log2(most)))
+    if input_scale < _FP16.smallest_normal or power < _FP16.smallest_subnormal or scales.max() / power > _FP16.max:
+        return None
+    return np.asarray(power, np.float32), scale_for(scales / power * _LARGEST["int8"], "int8", in_fp16=True)
 
 
 def round_trip(values: Array, scale: Array, precision: str) -> Array:

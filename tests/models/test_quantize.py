@@ -31,16 +31,65 @@ def error(original, converted, x):
 
 
 @pytest.mark.parametrize(
-    ("backend", "precision", "product"),
-    [("tensorrt-rtx", "int8", "FLOAT"), ("tensorrt-rtx", "fp8", "FLOAT16"), ("tensorrt", "int8", "FLOAT16")],
+    ("backend", "precision"), [("tensorrt-rtx", "int8"), ("tensorrt-rtx", "fp8"), ("tensorrt", "int8")]
 )
 @pytest.mark.parametrize("opset", [11, 17])
-def test_only_int8_under_rtx_has_fp32_around_its_products(tmp_path, convert, backend, precision, product, opset):
+def test_quantized_matrices_have_fp16_types(tmp_path, convert, backend, precision, opset):
     path = save_model(tmp_path / "m.onnx", *DENSE, opset=opset)
     converted = convert(path, precision=precision, backend=backend)
     assert (converted.calibration, converted.timing_only, converted.quantized_share) == ("generated", True, 1)
-    assert [element_types(converted.path)[name] for name in "ab"] == [product, "FLOAT16"]
+    assert [element_types(converted.path)[name] for name in "ab"] == ["FLOAT16", "FLOAT16"]
     assert 0.001 < error(path, converted, np.random.default_rng(0).random((2, 64), np.float32)) < 0.1
+
+
+def for_rtx(tmp_path, convert, path, x, **settings):
+    np.savez(tmp_path / "seen.npz", x=x)
+    return convert(path, precision="int8", backend="tensorrt-rtx", calibration=str(tmp_path / "seen.npz"), **settings)
+
+
+@pytest.mark.parametrize("smoothing", [False, True])
+@pytest.mark.parametrize(
+    ("product", "transposed"),
+    [
+        ("p = MatMul(x, w) y = Add(p, b)", False),
+        ("y = Gemm(x, w)", False),
+        ("y = Gemm<transB = 1>(x, w, b)", True),
+        ("y = Gemm<alpha = 2.0, beta = 0.5>(x, w, b)", False),
+    ],
+)
+def test_under_rtx_a_matrix_has_one_scale_and_each_column_keeps_its_digits(
+    tmp_path, convert, product, transposed, smoothing
+):
+    sizes = np.float32([*np.geomspace(1, 0.002, 47), 0])
+    weight, x = models.matrix(0, 64, 48) * sizes, models.items(0, 50) * np.float32([4] + [1] * 63)
+    weights = {"w": weight.T if transposed else weight, "b": 3 * sizes}
+    path = save_model(tmp_path / "m.onnx", f"(float[N,64] x) => (float[N,48] y) {{ {product} }}", weights)
+    graph = Graph.load(Path(for_rtx(tmp_path, convert, path, x, smoothing=smoothing).path))
+    scales = [graph.constants[node.input[1]] for node in graph.proto.graph.node if node.op_type == "DequantizeLinear"]
+    assert [(scale.shape, scale.dtype) for scale in scales] == [((), np.float16)] * 2
+    found, expected = (each.run({"x": x})["y"] for each in (Session.of(with_true_rounding(graph)), Session(str(path))))
+    assert (np.linalg.norm(found - expected, axis=0) <= 0.05 * np.linalg.norm(expected, axis=0)).all()
+
+
+def test_under_rtx_no_input_makes_a_matrixs_scaled_sums_overflow(tmp_path, convert):
+    """The products cancel in calibration. Later they have one sign, and only the first column's sum is too large."""
+    text = "(float[N,512] x) => (float[N,2] y) { y = MatMul(x, w) }"
+    path = save_model(tmp_path / "m.onnx", text, {"w": np.float32([[4, 0.01]] * 512)})
+    seen = np.float32([[100, -100] * 256])
+    graph = Graph.load(Path(for_rtx(tmp_path, convert, path, seen).path))
+    assert Session.of(with_true_rounding(graph)).run({"x": abs(seen)})["y"][0, 1] == pytest.approx(512, rel=0.01)
+
+
+def test_under_rtx_convolutions_and_matrices_with_tiny_inputs_have_fp32_types(tmp_path, convert):
+    text = """(float[N,16,2,2] x) => (float[N,64] y) {
+        c = Conv(x, k) r = Relu(c) f = Flatten(r) usual = MatMul(f, w) tiny = Mul(usual, shrink)
+        fragile = MatMul(tiny, w) y = Div(fragile, shrink) }"""
+    path = save_model(tmp_path / "m.onnx", text, {"k": (16, 16, 1, 1), "w": (64, 64), "shrink": np.float32(0.001)})
+    x = models.items(0, 20).reshape(20, 16, 2, 2)
+    converted = for_rtx(tmp_path, convert, path, x)
+    types = element_types(converted.path)
+    assert [types[name] for name in ("c", "r", "usual", "fragile")] == ["FLOAT", "FLOAT", "FLOAT16", "FLOAT"]
+    assert converted.quantized_share == 1 and error(path, converted, x) < 0.05
 
 
 def test_for_mainline_shortcuts_pools_and_concat_are_quantized_with_no_cast_between(tmp_path, convert):
