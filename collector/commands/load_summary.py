@@ -33,7 +33,7 @@ def print_loads(console: Console, rows: Sequence[Row]) -> None:
     for heading in _HEADINGS:
         table.add_column(heading, justify="right", no_wrap=True)
     table.add_column("\nResult", no_wrap=True)
-    notes, before = defaultdict(list), None
+    notes, before, told = defaultdict(list), None, {row.error for row in WARM.rows(rows)}
     for row in loads:
         label = labels[row.case_id] + (", gathered" if row.gather else "")
         rate, p50, p99, energy = (
@@ -44,7 +44,7 @@ def print_loads(console: Console, rows: Sequence[Row]) -> None:
         shown = Text(printable(label) if row.case_id != before else "")
         table.add_row(shown, _offered(row), str(row.streams), rate, p50, p99, memory, energy, _result(row))
         before = row.case_id
-        if note := row.load_note if row.is_timed else row.error:
+        for note in filter(None, (row.load_note, None if row.error in told else row.error)):
             notes[label, note].append(f"{counted(row.streams or 1, 'stream')}, {_offered(row)}")
     console.print()
     console.print(table)

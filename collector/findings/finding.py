@@ -13,6 +13,7 @@ Severity = Literal["problem", "warning", "note"]
 TITLES = {
     "unrepeatable-output": "The same input gives different outputs",
     "wrong-output": "The outputs are wrong",
+    "wrong-on-streams": "The outputs go wrong on several streams",
     "shared-gpu": "Another process was on the GPU",
     "throttled": "The GPU's clock was held down",
     "soak-drift": "A sustained load slows down",

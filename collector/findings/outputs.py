@@ -3,15 +3,23 @@
 import math
 
 from collector.comparable import Peers
+from collector.comparable.alike import LOAD_COLUMNS, PHASE_COLUMNS, without
 from collector.findings.command import tune_command
 from collector.findings.finding import Diagnosis, Observation
 from collector.findings.wording import counted, near_one, precision_name
+from collector.labels import in_order
+from collector.phases import WARM
 from collector.store.schema import Row
 
 _UNREPEATABLE = Diagnosis(
     severity="problem",
     next_step="Do not deploy this engine: a test of one execution can pass it. If the model has no random operator, "
     "try another precision, batch size or TensorRT version, and report it to NVIDIA with this command.",
+)
+_OVERLAP = Diagnosis(
+    severity="problem",
+    next_step="Do not run this engine on several streams at once. Try another batch size, precision or TensorRT "
+    "version, and report it to NVIDIA. One stream may have the same fault more rarely, so soak it first.",
 )
 _PASSES_IN_FP32 = "The lower precision: the same model passes in FP32."
 _TUNE = "`tune` finds the nodes to blame, and writes a model that keeps them wider"
@@ -32,6 +40,32 @@ def unrepeatable_output(row: Row, peers: Peers) -> Observation | None:
         evidence=(_error_line(row), _note(row)),
         size=_finite(row.output_spread),
         flags={},
+    )
+
+
+def wrong_on_several_streams(row: Row, peers: Peers) -> Observation | None:
+    """Told once for a setting. Where one request at a time fails too, the warm row tells it."""
+    if row.status != "invalid":
+        return None
+    loads = in_order(peers.like(row, *without(LOAD_COLUMNS, "gather")), ["streams", "id"])
+    warm = next(iter(WARM.rows(peers.like(row, *PHASE_COLUMNS, "streams"))), None)
+    first = next((each for each in loads if each.status == "invalid" and each.search_step is None), None)
+    if row is not first or (row.streams or 1) == 1 or (warm and warm.status == "invalid"):
+        return None
+    return Observation(
+        code="wrong-on-streams",
+        diagnosis=_OVERLAP,
+        row=row,
+        others=(warm,) if warm else (),
+        claim=f"the outputs went wrong when requests overlapped, in {row.output_executions or 0:,} executions.",
+        summary="wrong on several streams",
+        evidence=(
+            _error_line(row),
+            f"Executions on one input disagreed by up to {row.output_spread:.2g}." if row.output_spread else None,
+            f"On one stream, {warm.output_executions:,} passed." if warm and warm.output_executions else None,
+        ),
+        size=_finite(row.output_spread),
+        flags={"--streams": "1", "--soak": "60"},
     )
 
 

@@ -45,7 +45,13 @@ _RULES = {
     COLD.name: (startup.cold_start,),
     IDLE.name: (startup.idle_penalty,),
     SHAPE_CHANGE.name: (shape_changes.shape_change,),
-    LOAD.name: (serving.idle_gpu, serving.queueing, soak.slows_down, soak.memory_grows),
+    LOAD.name: (
+        outputs.wrong_on_several_streams,
+        serving.idle_gpu,
+        serving.queueing,
+        soak.slows_down,
+        soak.memory_grows,
+    ),
 }
 
 

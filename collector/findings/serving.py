@@ -36,7 +36,8 @@ def idle_gpu(row: Row, peers: Peers) -> Observation | None:
     """Sets one stream that is kept busy against more."""
     if row.streams != 1 or row.offered_per_s is not None or row.soak_s or not capabilities(row.backend).on_gpu:
         return None
-    sweep = in_order((each for each in peers.like(row, "streams") if _served(each)), ["streams"])
+    usable = (each for each in peers.like(row, "streams") if _served(each) and each.status in ("ok", row.status))
+    sweep = in_order(usable, ["streams"])
     if not _served(row):
         return None
     most = max(map(_served, sweep))

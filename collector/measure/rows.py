@@ -16,6 +16,7 @@ from collector.errors import UnsupportedError, UserError
 from collector.measure.gpu_state import summarize
 from collector.measure.load.columns import load_columns, point_case
 from collector.measure.outcome import Outcome
+from collector.measure.output_check import OutputCheck
 from collector.measure.plan import Plan
 from collector.measure.timing_columns import Columns, distribution, shape_change_columns, start_columns, warm_columns
 from collector.measure.trtexec_command import trtexec_command
@@ -47,7 +48,11 @@ def outcome_rows(outcome: Outcome, run_id: str) -> list[Row]:
     else:
         results = _result_columns(outcome)
         timed = [*_phase_columns(outcome, results.pop("power_w")), *_shape_change_rows(outcome), *_load_rows(outcome)]
-        phases = [phase if "status" in phase else results | phase for phase in timed]
+        overlapping = _verdict_columns(final_check(outcome, several_streams=True))
+        phases = [
+            phase if "status" in phase else results | phase | (overlapping if phase.get("streams", 1) > 1 else {})
+            for phase in timed
+        ]
     return [versioned(Row(id=new_id(), **(shared | phase))) for phase in phases]
 
 
@@ -181,15 +186,17 @@ def _engine_columns(outcome: Outcome) -> Columns:
     return columns
 
 
+def _verdict_columns(check: OutputCheck) -> Columns:
+    verdict = asdict(check)
+    failure = verdict.pop("failure")
+    return {"status": "invalid" if failure else "ok", "error": failure, **verdict}
+
+
 def _result_columns(outcome: Outcome) -> Columns:
     first = outcome.processes[0]
-    check = final_check(outcome)
-    verdict, tensors = asdict(check), first.footprint.io_tensors
-    failure = verdict.pop("failure")
+    tensors = first.footprint.io_tensors
     return {
-        "status": "invalid" if failure else "ok",
-        "error": failure,
-        **verdict,
+        **_verdict_columns(final_check(outcome)),
         **_accuracy_columns(outcome),
         **asdict(first.footprint),
         **asdict(summarize_layers(first.layers)),

@@ -14,7 +14,8 @@ _NOT_ROUNDED = (
 )
 
 
-def final_check(outcome: Outcome) -> OutputCheck:
+def final_check(outcome: Outcome, several_streams: bool = False) -> OutputCheck:
+    """An engine can be right alone and wrong when requests overlap, so several streams have a verdict of their own."""
     plan, accuracy, reference = outcome.plan, outcome.accuracy, outcome.reference
     check = worst_check([process.check for process in outcome.processes])
     unchecked = reference.note if reference else None
@@ -28,18 +29,22 @@ def final_check(outcome: Outcome) -> OutputCheck:
     elif is_rounded_by_hand(plan):
         unchecked = unchecked or _NOT_ROUNDED
     precision = "tf32" if _may_use_tf32(outcome) else plan.precision
-    alone = judged(check, precision, plan.case.max_error)
-    check = judged(_with_loads(check, outcome), precision, plan.case.max_error)
-    if check.failure and not alone.failure:
-        check = replace(check, failure=f"{check.failure} It showed only under load.")
+    check, cause = judged(check, precision, plan.case.max_error), ""
+    for overlap in (False, True) if several_streams else (False,):
+        if not check.failure:
+            cause = " It showed only on several streams." if overlap else " It showed only under load."
+        check = judged(_with_loads(check, outcome, overlap), precision, plan.case.max_error)
+    if check.failure:
+        check = replace(check, failure=check.failure + cause)
     if unchecked and not check.failure:
         return replace(check, output_check="unchecked", output_error=None, output_tolerance=None, output_note=unchecked)
     return check
 
 
-def _with_loads(check: OutputCheck, outcome: Outcome) -> OutputCheck:
+def _with_loads(check: OutputCheck, outcome: Outcome, overlap: bool) -> OutputCheck:
     """Loads run the timed batch. Their error counts where it is clearly more than that batch has alone."""
-    checks = [load.check for measured in outcome.loads for load in measured.processes if load.check]
+    points = (measured for measured in outcome.loads if (measured.point.streams > 1) == overlap)
+    checks = [load.check for measured in points for load in measured.processes if load.check]
     if not checks:
         return check
     loaded = worst_check(checks)

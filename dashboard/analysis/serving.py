@@ -69,10 +69,23 @@ def request_size_of(row: Row) -> int:
 
 
 def wrong_in_a_soak(warm: Row, curves: Iterable[Curve]) -> Excluded | None:
-    """Brief runs cannot clear an engine that went wrong in a long one. Only the same soak, or new software, can."""
-    for soak in (soak for curve in curves for soak in curve.soaks):
-        if soak.status == "invalid" and software_of(soak) == software_of(warm):
+    """Brief runs cannot clear an engine that went wrong in a long one. Only the same soak, or new software, can.
+
+    If it went wrong on several streams, a soak as long on one clears it for one.
+    """
+    soaks = [soak for curve in curves for soak in curve.soaks if software_of(soak) == software_of(warm)]
+    alone_s = max((soak.soak_s or 0 for soak in soaks if soak.status == "ok" and soak.streams == 1), default=0)
+    for soak in soaks:
+        if soak.status == "invalid" and (soak.streams == 1 or (soak.soak_s or 0) > alone_s):
             return Excluded(warm, f"invalid: its outputs went wrong in a {soak.soak_s:g} s soak", "invalid")
+    return None
+
+
+def _wrong_on_streams(curve: Curve, others: Iterable[Curve]) -> tuple[str, str] | None:
+    """Such a fault is rare, so another count of streams that passed was only lucky."""
+    wrong = (row for other in others for row in other.rows if row.status == "invalid" and other.streams > 1)
+    if curve.streams > 1 and curve.row.status == "ok" and (row := next(wrong, None)):
+        return f"invalid: its outputs went wrong on {row.streams} streams", "invalid"
     return None
 
 
@@ -89,11 +102,13 @@ def serving(
     sizings, apart, unmeasured = [], [], []
     for warm in warm_rows:
         is_measured = False
-        for curve in curves.get(setting_of(warm), ()) if not warm.is_imported else ():
+        own = curves.get(setting_of(warm), ()) if not warm.is_imported else ()
+        for curve in own:
             held = curve.held(p99_ms)
+            row = held.row if held else curve.row
             if bar := barred.get(warm.id):
                 apart.append(Excluded(curve.row, bar.reason, bar.code))
-            elif fault := _not_evidence(curve, held.row if held else curve.row, warm, request_size, notes):
+            elif fault := _not_evidence(curve, row, warm, request_size, notes) or _wrong_on_streams(curve, own):
                 apart.append(Excluded(curve.row, *fault))
             elif held is None:
                 is_measured = True

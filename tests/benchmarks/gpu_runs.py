@@ -61,7 +61,7 @@ def search_ours(model, *flags):
     """The rows of a search, and its wall time: busy streams, bisection and confirmation, with their processes."""
     run, clock = Run(), _LoadClock()
     measure_cases(_cases(model, flags), True, open_store(), run, clock)
-    assert run.ok
+    assert all(row.is_timed for row in run.rows), {row.error for row in run.rows}
     return [row for row in run.rows if row.p99_budget_ms], time.perf_counter() - clock.began
 
 

@@ -35,6 +35,7 @@ def main():
         searched, seconds = search_ours(*CASE, f"--streams={STREAMS}", f"--p99-ms={BUDGET_MS}")
         rate, late_us = searched[-1].offered_per_s, [1000 * row.generator_late_p99_ms for row in searched]
         print(f"{rate:,.0f} a second within {BUDGET_MS} ms, found in {seconds:.1f} s  {verdict(seconds < 30)}")
+        print(f"Its outputs are {searched[-1].status}. {searched[-1].error or ''}")
         print(f"Generator late by {min(late_us):.0f} to {max(late_us):.0f} us at p99  {verdict(max(late_us) < 60)}")
 
         trial = served_trial(*CASE, f"--duration={RUN_S}")

@@ -114,6 +114,13 @@ def test_a_soak_with_wrong_outputs_bars_the_setting_even_after_a_brief_run():
     assert not choice.best and not choice.serving.best and "soak" in serving_advice(choice).details[0]
 
 
+def test_a_fault_on_several_streams_bars_those_and_leaves_one():
+    rows = [replace(row, **INVALID) if row.streams == 4 else row for row in case({1: 2500, 2: 4500, 4: 9000, 8: 9900})]
+    assert choose(*rows).serving.best.streams == 1 and "went wrong on 4 streams" in said()
+    assert choose(soak(rows[0], overrides=INVALID | {"streams": 4})).serving.best is None
+    assert choose(soak(rows[0])).serving.best.streams == 1
+
+
 def test_an_unconfirmed_rate_is_marked_and_loses_a_tie():
     choice = choose(*case({2: 2500}), p99_ms=3)
     advice = serving_advice(choice)

@@ -1,6 +1,7 @@
 """The findings about loads, soaks and shape changes."""
 
 import pytest
+from msgspec.structs import replace
 
 from collector.findings import explain
 from tests.rows import INVALID, load_row, make_row
@@ -11,6 +12,16 @@ WARM = make_row(precision="fp32")
 
 def found(rows, code):
     return [each for each in explain(rows) if each.code == code]
+
+
+def test_streams_with_wrong_outputs_are_a_problem_and_no_advice():
+    warm = make_row(precision="fp32", command="trt-collect run m.onnx --streams 4")
+    rows = [warm, *search(warm, 1, 2500.0)]
+    rows += [replace(row, **INVALID) for streams in (4, 8) for row in search(warm, streams, 7500.0)]
+    (finding,) = found(rows, "wrong-on-streams")
+    assert (len(finding.cases), finding.severity) == (1, "problem") and "4 streams" in finding.message
+    assert finding.command.endswith("--streams 1 --soak 60") and not found(rows, "idle-gpu")
+    assert not found([replace(row, **INVALID) for row in rows], "wrong-on-streams")
 
 
 def test_the_fewest_streams_that_fill_the_gpu_are_named():

@@ -60,6 +60,10 @@ CASES = {
         [row(), row(phase="idle", idle_gap_s=1.0, latency_p50_ms=2.0)],
         [row(), row(phase="idle", idle_gap_s=1.0, latency_p50_ms=1.05)],
     ),
+    "wrong-on-streams": (
+        [load_row(row(), 3000.0, 1.0, streams=4, **INVALID)],
+        [load_row(row(), 3000.0, 1.0, streams=4)],
+    ),
     "idle-gpu": (
         [load_row(row(), 1000.0, 1.0), load_row(row(), 1500.0, 2.0, streams=4)],
         [load_row(row(), 1000.0, 1.0), load_row(row(), 1200.0, 2.0, streams=4)],

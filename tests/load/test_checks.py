@@ -7,9 +7,14 @@ import pytest
 from msgspec.structs import replace
 
 from collector.backends.cpu import CpuRunner
+from collector.cache import Cache
 from collector.measure.load import serving
 from collector.measure.load.points import Point
 from collector.measure.load.serving import Session
+from collector.measure.plan import Planner
+from collector.measure.rows import outcome_rows
+from collector.measure.sweep import Sweep
+from collector.suite import load_cases
 from tests.benchmarks.gpu_runs import served_trial
 
 
@@ -61,3 +66,20 @@ def test_a_soak_catches_one_wrong_execution_among_all(trial, factor, outcome, mo
         load = session.measure(Point(1, 400, soak=True), 1, 0)
     assert (load.check.output_check, load.check.output_executions, load.request_count) == (outcome, 32, 30)
     assert (load.timeline[0].output_spread > 0.05) == (outcome == "fail")
+
+
+def test_a_fault_on_several_streams_leaves_the_rows_of_one_valid():
+    flags = {"backend": "cpu", "precision": "fp32", "phases": "warm", "streams": "1,2,3", "duration": "0.05"}
+    cache = Cache.from_environment()
+    plans = Planner(cache, print).plan(load_cases(["builtin:tiny"], flags | {"processes": "1"}))
+    (outcome,) = Sweep(cache, print, lambda step, plans: None).measure(plans)
+
+    def verdicts(spoiled):
+        (load,) = outcome.loads[spoiled].processes
+        outcome.loads[spoiled].processes = [replace(load, check=replace(load.check, output_spread=0.5))]
+        return [
+            (row.status, row.error and row.error.partition("It showed ")[2]) for row in outcome_rows(outcome, "run")
+        ]
+
+    assert verdicts(2) == [("ok", None)] * 2 + [("invalid", "only on several streams.")] * 2
+    assert verdicts(0) == [("invalid", "only under load.")] * 4
