@@ -17,8 +17,7 @@ def warm_up(reader: Reader) -> None:
         from dashboard.widgets.scope import Scope
 
         sandbox.start_spare()
-        for view in pkgutil.iter_modules(views.__path__, f"{views.__name__}."):
-            importlib.import_module(view.name)
+        load_parts()
         filter_options(reader)
         everything = Scope(reader, EVERYTHING)
         everything.findings()
@@ -26,8 +25,15 @@ def warm_up(reader: Reader) -> None:
         everything.alerts(Rules())
         reader.hosts()
         reader.runs()
-        catalog.views()
         database.notes_table(reader.notes)
+
+
+def load_parts() -> None:
+    """What is the same for every store."""
+    with without_a_visitor():
+        for view in pkgutil.iter_modules(views.__path__, f"{views.__name__}."):
+            importlib.import_module(view.name)
+        catalog.views()
         # Plotly loads its parts when they are first used.
         traces = [style.key("") | {"error_y": {"width": 1}}, {"type": "bar", "error_x": {"width": 1}}]
         style.figure(traces, style.value_axis(""), style.name_axis([])).to_json()

@@ -1,8 +1,11 @@
 """The two commands, run as users run them."""
 
 import json
+import os
+import shutil
 import subprocess
 import sys
+import tempfile
 from collections import defaultdict, deque
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -11,12 +14,11 @@ from tests.fork_server import ForkServer
 
 ROOT = Path(__file__).parents[1]
 
-_SHARED_LIBRARIES = ("msgspec", "numpy", "pyarrow.compute", "pyarrow.fs", "pyarrow.parquet", "rich.table", "typer")
-_LIBRARIES = {
-    "collector": (*_SHARED_LIBRARIES, "filelock", "pynvml", "rich.progress"),
-    "dashboard": (*_SHARED_LIBRARIES, "duckdb", "pandas", "pyarrow.dataset"),
-}
-_idle_servers = defaultdict(deque)
+_PRELOADS = {"collector": "for_the_collector", "dashboard": "for_the_dashboard", "pages": "for_the_pages"}
+_servers = defaultdict(deque)
+
+# A GPU's tests judge real timings of a cold start, so there each worker is a new Python.
+_FORK_WORKERS = "" if shutil.which("nvidia-smi") else "from tests.preloads import fork_workers; fork_workers(); "
 
 
 @contextmanager
@@ -26,23 +28,38 @@ def forked_commands():
     Two servers take turns, so that one command's strings hash differently from the next one's, as they do for users.
     """
     with ExitStack() as stack:
-        stack.callback(_idle_servers.clear)
-        for package, libraries in _LIBRARIES.items():
-            _idle_servers[package].extend(stack.enter_context(closing(ForkServer(libraries))) for _ in range(2))
+        stack.callback(_servers.clear)
+        for kind, name in _PRELOADS.items():
+            preload = f"from tests.preloads import {name}; {name}()"
+            _servers[kind].extend(stack.enter_context(closing(ForkServer(preload))) for _ in range(2))
         yield
 
 
-def command(package, *arguments):
-    start = f"import sys; sys.path.insert(0, {str(ROOT)!r}); from {package}.cli import main; main()"
+def fork_server(kind):
+    """The one whose turn it is, or None if Python has to start anew."""
+    servers = _servers[kind]
+    servers.rotate()
+    return servers[0] if servers and servers[0].suits(os.environ) else None
+
+
+def command(package, *arguments, first=""):
+    start = f"import sys; sys.path.insert(0, {str(ROOT)!r}); {first}from {package}.cli import main; main()"
     return [sys.executable, "-c", start, *map(str, arguments)]
 
 
+def run_forked(server, words, cwd=None):
+    """As `subprocess.run` would, with the output captured as text."""
+    with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
+        code = server.start(words, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, cwd=cwd).wait()
+        stdout.seek(0)
+        stderr.seek(0)
+        return subprocess.CompletedProcess(words, code, stdout.read(), stderr.read())
+
+
 def _run(package, arguments, code, options):
-    servers = _idle_servers[package]
-    if servers and options.keys() <= {"cwd"} and servers[0].suits_environment():
-        server = servers.popleft()
-        done = server.run(command(package, *arguments), **options)
-        servers.append(server)
+    if options.keys() <= {"cwd"} and (server := fork_server(package)):
+        first = _FORK_WORKERS if package == "collector" else ""
+        done = run_forked(server, command(package, *arguments, first=first), **options)
     else:
         done = subprocess.run(command(package, *arguments), capture_output=True, text=True, **options)
     assert "Traceback" not in done.stderr, done.stderr

@@ -33,6 +33,8 @@ def _private_cache(tmp_path_factory):
         patch.setenv("TRTSCOPE_RESULTS", str(folder / "results"))
         patch.setenv("TRTSCOPE_KEPT", str(folder / "kept"))
         patch.setenv("TRTSCOPE_LOCKS", str(folder / "locks"))
+        patch.setenv("OPENBLAS_NUM_THREADS", "1")  # As in a worker. Its threads spin at each import of NumPy.
+        patch.setenv("ORT_DISABLE_TELEMETRY", "1")  # Or importing ONNX Runtime starts a thread that calls its maker.
         # No test may find the developer's AWS account, or ask a metadata service for one.
         for name in [name for name in os.environ if name.startswith("AWS_")]:
             patch.delenv(name)

@@ -1,59 +1,106 @@
-"""Runs a script in a child of a process that has imported some libraries already, which spares it a second or so.
+"""Starts `python -c SCRIPT` as a fork of a process that has imported much already, which spares it a second or so.
 
-The child is a process like any other: it has its own arguments, environment, folder and streams, and it exits in full.
+The fork is a process like any other: the caller is its parent, it has its own arguments, environment, folder and
+streams, and it exits in full.
 """
 
+import ctypes
+import fcntl
 import gc
-import importlib
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
-import tempfile
+import threading
+import time
+from pathlib import Path
 
-# What a test may change, since nothing reads it while the libraries are imported.
-_READ_LATE = ("TRTSCOPE_", "AWS_", "PYTEST_", "NO_PROXY", "no_proxy")
+# What a test may change, since nothing reads it during an import.
+_READ_LATE = ("TRTSCOPE_", "AWS_", "AUTHLIB_", "PYTEST_", "NO_PROXY", "no_proxy")
+
+_PR_SET_CHILD_SUBREAPER = 36
+_MOST_DESCRIPTORS = 16
+_starting = threading.Lock()
 
 
-def _read_early(environment):
-    return {name: value for name, value in environment.items() if not name.startswith(_READ_LATE)}
+class Fork:
+    """As much of `subprocess.Popen` as is needed."""
+
+    def __init__(self, pid):
+        self.pid, self.returncode = pid, None
+
+    def poll(self):
+        return self._reap(os.WNOHANG)
+
+    def wait(self):
+        return self._reap(0)
+
+    def kill(self):
+        if self.poll() is None:
+            os.kill(self.pid, signal.SIGKILL)
+
+    def _reap(self, flags):
+        if self.returncode is None:
+            ended, status = os.waitpid(self.pid, flags)
+            self.returncode = os.waitstatus_to_exitcode(status) if ended else None
+        return self.returncode
 
 
 class ForkServer:
-    """It starts at its first use, and runs one script at a time."""
+    """It starts at its first use, and runs the code `preload` once."""
 
-    def __init__(self, libraries):
-        self._libraries, self._environment, self._process = libraries, dict(os.environ), None
+    def __init__(self, preload):
+        self._preload, self._environment = preload, dict(os.environ)
+        self._socket = self._process = None
 
-    def suits_environment(self):
-        return _read_early(os.environ) == _read_early(self._environment)
+    @classmethod
+    def of_this_process(cls):
+        """One whose forks have what this process has now. Call it before any thread starts or any file is locked."""
+        server = cls("")
+        server._socket, theirs = socket.socketpair()
+        if not (pid := os.fork()):
+            server._socket.close()
+            serve(theirs.detach())
+        theirs.close()
+        server._process = Fork(pid)
+        return server
 
-    def run(self, command, cwd=None):
-        """As `subprocess.run` would run `[python, "-c", script, *arguments]`, with its output captured as text."""
-        if self._process is None:
-            self._start()
-        request = json.dumps([command[2], command[3:], dict(os.environ), os.path.abspath(cwd or ".")])  # noqa: PTH100
-        with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
-            socket.send_fds(self._socket, [b"."], [stdout.fileno(), stderr.fileno()])
-            self._socket.sendall(f"{request}\n".encode())
-            code = self._socket.recv(16)
-            assert code, "The fork server has ended."
-            stdout.seek(0)
-            stderr.seek(0)
-            return subprocess.CompletedProcess(command, int(code), stdout.read(), stderr.read())
+    def suits(self, environment):
+        return _read_early(environment) == _read_early(self._environment)
+
+    def start(self, command, *, stdin, stdout, stderr, pass_fds=(), env=None, cwd=None, start_new_session=False):
+        """As `subprocess.Popen` would start `[python, "-c", script, *arguments]`. A stream is a file or DEVNULL."""
+        assert command[:2] == [sys.executable, "-c"]
+        environment, folder = dict(os.environ if env is None else env), str(Path(cwd or ".").absolute())
+        request = json.dumps([command[2], command[3:], environment, folder, [0, 1, 2, *pass_fds], start_new_session])
+        with _starting, Path(os.devnull).open("r+") as nothing:
+            if self._process is None:
+                self._start_python()
+            streams = [nothing if each == subprocess.DEVNULL else each for each in (stdin, stdout, stderr)]
+            _adopt_orphans(True)
+            try:
+                socket.send_fds(self._socket, [b"."], [*(each.fileno() for each in streams), *pass_fds])
+                self._socket.sendall(f"{request}\n".encode())
+                pid = self._socket.recv(16)
+            finally:
+                _adopt_orphans(False)
+        assert pid, "The fork server has ended."
+        return Fork(int(pid))
 
     def close(self):
         if self._process is not None:
             self._socket.close()
             self._process.wait()
 
-    def _start(self):
+    def _start_python(self):
         self._socket, theirs = socket.socketpair()
-        script = f"import runpy; exec(runpy.run_path({__file__!r})['serve']({theirs.fileno()}, {self._libraries}))"
+        lines = [f"import sys; sys.path.insert(0, {str(Path(__file__).parents[1])!r})", self._preload]
+        lines.append(f"from tests.fork_server import serve; serve({theirs.fileno()})")
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-c", script],
+                [sys.executable, "-c", "\n".join(lines)],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
@@ -61,24 +108,55 @@ class ForkServer:
             )
 
 
-def serve(descriptor, libraries):
-    """Returns only in a child, with the script that it is to run."""
-    for name in libraries:
-        importlib.import_module(name)
-    gc.freeze()  # Or each child's collections would copy all this memory.
+def _read_early(environment):
+    return {name: value for name, value in environment.items() if not name.startswith(_READ_LATE)}
+
+
+def _adopt_orphans(is_wanted):
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(is_wanted))
+
+
+def serve(descriptor):
+    """Never returns: the server ends with its client, and a fork with its script."""
+    gc.freeze()  # Or each fork's collections would copy all this memory.
     with socket.socket(fileno=descriptor) as client, client.makefile() as requests:
-        while streams := socket.recv_fds(client, 1, 2)[1]:
-            script, arguments, environment, folder = json.loads(requests.readline())
-            child = os.fork()
-            for number, stream in enumerate(streams, 1):
-                if not child:
-                    os.dup2(stream, number)
-                os.close(stream)
-            if not child:
-                os.environ.clear()
-                os.environ.update(environment)
-                os.chdir(folder)
-                sys.argv[1:] = arguments
-                return script
-            client.sendall(b"%d" % os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+        while given := socket.recv_fds(client, 1, _MOST_DESCRIPTORS)[1]:
+            script, arguments, environment, folder, numbers, has_own_session = json.loads(requests.readline())
+            if _fork_an_orphan():
+                break
+            for each in given:
+                os.close(each)
+        else:
+            os._exit(0)
+        if has_own_session:
+            os.setsid()
+        client.sendall(b"%d" % os.getpid())
+    _renumber(given, numbers)
+    os.environ.clear()
+    os.environ.update(environment)
+    os.chdir(folder)
+    sys.argv[1:] = arguments
+    exec(script, {"__name__": "__main__"})
     sys.exit()
+
+
+def _fork_an_orphan():
+    """True in the new process, once the client has adopted it."""
+    if middle := os.fork():
+        os.waitpid(middle, 0)
+        return False
+    middle = os.getpid()
+    if os.fork():
+        os._exit(0)
+    while os.getppid() == middle:
+        time.sleep(0.001)
+    return True
+
+
+def _renumber(descriptors, numbers):
+    aside = [fcntl.fcntl(each, fcntl.F_DUPFD, max(numbers) + 1) for each in descriptors]
+    for each in descriptors:
+        os.close(each)
+    for each, number in zip(aside, numbers, strict=True):
+        os.dup2(each, number)
+        os.close(each)

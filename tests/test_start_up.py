@@ -5,7 +5,7 @@ import re
 import sys
 from contextlib import closing
 
-from tests.cli import collect
+from tests.cli import collect, run_forked
 from tests.fork_server import ForkServer
 from tests.importers.logs import log
 
@@ -19,13 +19,17 @@ def test_the_collector_stores_rows_without_importing_pandas():
 def test_a_forked_script_has_its_own_surroundings_and_exits_in_full(tmp_path, monkeypatch):
     script = (
         "import atexit, os, sys; atexit.register(print, 'ended', file=sys.stderr);"
-        "print(sys.argv[1:], os.getcwd(), os.getenv('TRTSCOPE_KEPT'), 'wave' in sys.modules); sys.exit(3)"
+        "print(sys.argv[1:], os.getppid(), os.getcwd(), os.getenv('TRTSCOPE_KEPT'), 'wave' in sys.modules); sys.exit(3)"
     )
-    with closing(ForkServer(("wave",))) as server:
+    with closing(ForkServer("import wave")) as server:
         monkeypatch.delenv("TRTSCOPE_KEPT")
-        assert server.suits_environment()
-        assert server.run([sys.executable, "-c", "import os; os.kill(os.getpid(), 9)"]).returncode == -9
-        done = server.run([sys.executable, "-c", script, "a b", "é"], cwd=tmp_path)
-        assert (done.returncode, done.stdout, done.stderr) == (3, f"['a b', 'é'] {tmp_path} None True\n", "ended\n")
+        assert server.suits(os.environ)
+        assert run_forked(server, [sys.executable, "-c", "import os; os.kill(os.getpid(), 9)"]).returncode == -9
+        done = run_forked(server, [sys.executable, "-c", script, "a b", "é"], cwd=tmp_path)
+        assert (done.returncode, done.stdout, done.stderr) == (
+            3,
+            f"['a b', 'é'] {os.getpid()} {tmp_path} None True\n",
+            "ended\n",
+        )
         monkeypatch.setenv("TZ", "Pacific/Chatham")
-        assert not server.suits_environment()
+        assert not server.suits(os.environ)

@@ -32,8 +32,9 @@ window.trtscopeFollow = (address) => {
 @contextlib.contextmanager
 def without_a_visitor() -> Iterator[None]:
     """Streamlit's caches work before the server has started, but log a warning at each use."""
+    before = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
         yield
     finally:
-        logging.disable(logging.NOTSET)
+        logging.disable(before)

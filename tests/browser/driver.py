@@ -12,6 +12,8 @@ from urllib.parse import parse_qs, urlencode, urlsplit
 
 from playwright.sync_api import expect, sync_playwright
 
+from tests.cli import command, fork_server
+
 # Each page's title and its path.
 PAGES = {
     "Overview": "",
@@ -62,10 +64,15 @@ def free_port():
 
 @contextmanager
 def serve(store, *arguments, stderr=None, port=None):
-    """Run `trt-dashboard` on a store. Yields its address and its process."""
+    """Run `trt-dashboard` on a store. Yields its address and its process.
+
+    In a test it is forked, unless the test reads its `stderr`.
+    """
     port = port or free_port()
-    command = [sys.executable, "-m", "dashboard", "--results", str(store), "--port", str(port), *arguments]
-    server = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=stderr)
+    forks = None if stderr else fork_server("pages")
+    words = command("dashboard", "--results", store, "--port", port, *arguments)
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": stderr or sys.__stderr__}
+    server = (forks.start if forks else subprocess.Popen)(words, **streams)
     try:
         url = f"http://127.0.0.1:{port}"
         _wait_until_healthy(url, server)
@@ -82,11 +89,11 @@ def _wait_until_healthy(url, server):
         try:
             direct.open(f"{url}/_stcore/health", timeout=PATIENCE_S).close()
         except OSError:
-            try:
-                raise RuntimeError(f"The server ended with status {server.wait(timeout=0.1)}.") from None
-            except subprocess.TimeoutExpired:
-                continue
-        return
+            if server.poll() is not None:
+                raise RuntimeError(f"The server ended with status {server.returncode}.") from None
+            time.sleep(0.05)
+        else:
+            return
     raise TimeoutError(f"No answer from {url}.")
 
 
