@@ -24,6 +24,10 @@ from collector.store.tables import ARROW_SCHEMA, LIST_COLUMNS, REQUIRED_COLUMNS
 
 _NO_NOTES = "(SELECT '' AS content WHERE false)"
 
+_OF_THE_CATALOG = re.compile(
+    r"show|describe|pragma|database|information_schema|query|(duckdb|pg|sqlite|pragma|query|json_execute)_\w+"
+)
+
 _SQL_TYPES = {
     pa.string(): "VARCHAR",
     pa.int64(): "BIGINT",
@@ -79,6 +83,26 @@ def views_sql_over(files: str, results: Mapping[str, str]) -> str:
     for view, table in results.items():
         statements = re.sub(rf"(?s)(VIEW {view} AS)\n.*?;\n", rf"\1 FROM {table};\n", statements, count=1)
     return statements
+
+
+def needed_for(query: str, statements: str) -> str:
+    """Of the statements that create the views, those that this query can reach. All of them take half a second.
+
+    A query that lists the catalog, or takes a view's name from text, gets them all.
+    """
+    words = _words(query)
+    if any(map(_OF_THE_CATALOG.fullmatch, words)):
+        return statements
+    needed = []
+    for statement in reversed(re.findall(r"(?ms)^CREATE .*?;$", statements)):  # Each uses only those before it.
+        if re.findall(r"(?:VIEW|MACRO) (\w+)", statement)[0] in words:
+            needed.append(statement)
+            words |= _words(statement)
+    return "\n".join(reversed(needed)) or statements
+
+
+def _words(sql: str) -> set[str]:
+    return set(re.findall(r"\w+", sql.lower()))
 
 
 def sql_text(text: str) -> str:

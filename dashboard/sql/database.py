@@ -16,7 +16,7 @@ from collector.comparable import Notes
 from collector.errors import UsageError
 from collector.store.store import open_store
 from collector.store.tables import ARROW_SCHEMA
-from collector.store.views import views_sql, views_sql_over
+from collector.store.views import needed_for, views_sql, views_sql_over
 from dashboard.sql.catalog import VIEWS
 
 _ROWS_PER_BATCH = 2048
@@ -38,7 +38,8 @@ class ReadFailedError(UsageError):
     """A query failed while a file was read."""
 
 
-def connect(snapshot: Snapshot, settings: Mapping[str, str | bool | int]) -> duckdb.DuckDBPyConnection:
+def connect(snapshot: Snapshot, settings: Mapping[str, str | bool | int], query: str = "") -> duckdb.DuckDBPyConnection:
+    """With a `query`, it has only the views that this one needs."""
     connection = duckdb.connect(config=dict(settings))
     connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false; SET python_enable_replacements = false")
     datasets = {f"_files{number or ''}": dataset for number, dataset in enumerate(_datasets(snapshot))}
@@ -51,7 +52,7 @@ def connect(snapshot: Snapshot, settings: Mapping[str, str | bool | int]) -> duc
         connection.register("_read_notes", snapshot.notes)
         known["_notes"] = "_read_notes"
     files = f"({' UNION ALL BY NAME '.join(f'FROM {name}' for name in datasets)})"
-    connection.execute(views_sql_over(files, known))
+    connection.execute(needed_for(query, views_sql_over(files, known)))
     return connection
 
 
@@ -64,7 +65,7 @@ def notes_table(notes: Notes) -> pa.Table | None:
         connection.register("_files", ARROW_SCHEMA.empty_table())
         contents = pa.array([msgspec.json.encode(note) for note in notes.all], pa.string())
         connection.register("_texts", pa.table({"content": contents}))
-        connection.execute(views_sql("_files", "_texts"))
+        connection.execute(needed_for("FROM _notes", views_sql("_files", "_texts")))
         return connection.sql("FROM _notes").to_arrow_table()
 
 
@@ -87,7 +88,7 @@ def _datasets(snapshot: Snapshot) -> list[ds.Dataset]:
 @contextlib.contextmanager
 def querying(snapshot: Snapshot, text: str) -> Iterator[Iterator[pa.Table]]:
     """A query's result in parts, with no limits: for the user's own process, and not for a visitor's."""
-    with tempfile.TemporaryDirectory() as spill, connect(snapshot, {"temp_directory": spill}) as connection:
+    with tempfile.TemporaryDirectory() as spill, connect(snapshot, {"temp_directory": spill}, text) as connection:
         yield run(connection, text)
 
 

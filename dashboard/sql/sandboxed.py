@@ -46,7 +46,7 @@ def main() -> None:
     status = 0
     try:
         _confine(limits)
-        table = _answer(_locked_database(snapshot, limits), text, limits)
+        table = _answer(_locked_database(snapshot, text, limits), text, limits)
         with pa.ipc.new_stream(reply, table.schema) as writer:
             writer.write_table(table)
     except (UsageError, MemoryError) as error:
@@ -67,7 +67,7 @@ def _confine(limits: Limits) -> None:
         signal.alarm(math.ceil(limits.seconds) + 1)  # In case the server has died.
 
 
-def _locked_database(snapshot: database.Snapshot, limits: Limits) -> duckdb.DuckDBPyConnection:
+def _locked_database(snapshot: database.Snapshot, text: str, limits: Limits) -> duckdb.DuckDBPyConnection:
     connection = database.connect(
         snapshot,
         {
@@ -78,6 +78,7 @@ def _locked_database(snapshot: database.Snapshot, limits: Limits) -> duckdb.Duck
             "memory_limit": f"{limits.memory_bytes // 2}B",  # The rest is for Python and for Arrow's reading.
             "threads": 2,
         },
+        text,
     )
     connection.execute("SET enable_external_access = false; SET lock_configuration = true")
     return connection

@@ -8,7 +8,7 @@ import pytest
 from collector.findings import explain
 from collector.store.store import open_store
 from collector.store.tables import to_table
-from collector.store.views import views_sql
+from collector.store.views import needed_for, views_sql
 from dashboard.charts.metrics import METRICS
 from dashboard.charts.panels import make_panels, name_columns, varying_details
 from dashboard.queries import Reader
@@ -19,7 +19,7 @@ from tests.rows import days_ago
 def plain(rows, query):
     connection = duckdb.connect()
     connection.register("_files", to_table(rows))
-    return connection.execute(views_sql("_files")).sql(query).fetchall()
+    return connection.execute(needed_for(query, views_sql("_files"))).sql(query).fetchall()
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,11 @@ import duckdb
 import pytest
 
 from collector.store.store import open_store
-from collector.store.views import series_id
+from collector.store.views import needed_for, series_id, views_sql
 from dashboard.errors import UsageError
 from dashboard.queries import Reader
 from dashboard.sql import database
+from dashboard.sql.catalog import VIEWS
 from dashboard.sql.examples import EXAMPLES
 from dashboard.sql.sandbox import LIMITS, run_sandboxed, start_spare
 from tests.cli import ROOT
@@ -24,7 +25,7 @@ def reference():
 
 
 def query(reader, text):
-    return reader.with_snapshot(lambda snapshot: database.connect(snapshot, {}).sql(text).fetchall())
+    return reader.with_snapshot(lambda snapshot: database.connect(snapshot, {}, text).sql(text).fetchall())
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.title)
@@ -43,6 +44,15 @@ def test_the_views_count_a_copied_row_once_and_pair_speedups(tmp_path):
     assert query(reader, "SELECT precision, speedup FROM speedups") == [("fp16", 3)]
     assert query(reader, "SELECT (SELECT count(*) FROM samples), (SELECT count(*) FROM layers)") == [(12, 4)]
     assert duckdb.sql(f"SELECT count(*) FROM '{tmp_path}/one/**/*.parquet'").fetchall() == [(2,)]
+
+
+def test_a_query_waits_only_for_the_views_that_it_can_reach(reference):
+    every = views_sql("_files")
+    assert "VIEW speedups" not in needed_for('FROM "Latest"', every)
+    assert needed_for(" ".join(VIEWS), every).count("CREATE ") == every.count("CREATE ")
+    assert query(reference, "FROM nodes, query_table('lay' || 'ers') LIMIT 0") == []
+    listed = query(reference, "SELECT view_name FROM duckdb_views() WHERE view_name <> 'latest'")
+    assert {name for (name,) in listed} >= VIEWS.keys() - {"latest"}
 
 
 @pytest.mark.parametrize(
