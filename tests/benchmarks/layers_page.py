@@ -32,7 +32,7 @@ if __name__ == "__main__":
         with serve(f"{folder}/store") as (url, _), chromium() as browser:
             for _ in range(ROUNDS):
                 with browser.new_context() as empty_cache:
-                    tab = Dashboard(empty_cache.new_page(), url)
+                    tab = Dashboard(empty_cache.new_page(), url, animated=True)
                     tab.open("Notes")
                     time.sleep(READING_S)
                     print(f"first visit {visit_s(tab):.2f} s, again {visit_s(tab):.2f} s")

@@ -14,7 +14,7 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 from tests.benchmarks.team_store import SLOWED_CASES, team_store
-from tests.browser.driver import DRAWN, PAGES, Dashboard, chromium, serve
+from tests.browser.driver import PAGES, TEXT_DRAWN, Dashboard, chromium, serve
 from tests.cli import dashboard
 
 ROUNDS = 7
@@ -47,13 +47,13 @@ def measure(browser, store):
     start = time.perf_counter()
     with serve(store) as (url, server), browser.new_context(viewport=VIEWPORT) as context:
         seconds = {"starting the server": time.perf_counter() - start}
-        tab = Dashboard(context.new_page(), url)
+        tab = Dashboard(context.new_page(), url, animated=True)
         start = time.perf_counter()
         tab.page.goto(url)
-        tab.page.wait_for_function(DRAWN, arg="Overview")
-        seconds["the first page"] = time.perf_counter() - start
+        tab.page.wait_for_function(TEXT_DRAWN, arg="Overview")
+        seconds["the first page's text"] = time.perf_counter() - start
         tab.settle("Overview")
-        seconds["until Plotly has loaded too"] = time.perf_counter() - start
+        seconds["the first page, with its charts"] = time.perf_counter() - start
         for visit in ("first visit", "again"):
             for title in [*list(PAGES)[1:], "Overview"]:
                 seconds[f"{title}, {visit}"] = timed(tab.go, title)

@@ -44,14 +44,23 @@ _QUIET_CHROMIUM = [
     "--no-first-run",
 ]
 
-# The script has ended, nothing on show is left from an earlier run, and every chart has been drawn.
-DRAWN = """title =>
+# The script has ended, and nothing on show is left from an earlier run.
+TEXT_DRAWN = """title =>
     document.querySelector('[data-testid=stApp][data-test-script-state=notRunning]')
     && document.querySelector('h1')?.innerText.trim() === title
     && document.querySelector('.ts-footer')
     && !document.querySelector('[data-stale=true], [data-testid=stSkeleton]')
-    && [...document.querySelectorAll('.ts-chart')].every(chart => chart.querySelector('.main-svg'))
 """
+DRAWN = TEXT_DRAWN + "&& [...document.querySelectorAll('.ts-chart')].every(chart => chart.querySelector('.main-svg'))"
+
+# With no GPU, painting Streamlit's spinners and skeletons takes more than all else that a page does while it loads.
+_NO_ANIMATIONS = """{
+    const sheet = new CSSStyleSheet();
+    sheet.replaceSync(`*, ::before, ::after {
+        animation-duration: 0s !important; animation-iteration-count: 1 !important; transition-duration: 0s !important;
+    }`);
+    document.adoptedStyleSheets = [sheet];
+}"""
 
 expect.set_options(timeout=PATIENCE_S * 1000)
 
@@ -113,10 +122,12 @@ def chromium(*flags):
 class Dashboard:
     """One browser tab on one server. `requests` lists every address that the tab has asked for."""
 
-    def __init__(self, page, url):
+    def __init__(self, page, url, *, animated=False):
         self.page, self.url = page, url
         self.requests = []
         page.set_default_timeout(PATIENCE_S * 1000)
+        if not animated:
+            page.add_init_script(_NO_ANIMATIONS)
         page.on("request", lambda request: self.requests.append(request.url))
         page.on("websocket", lambda connection: self.requests.append(connection.url))
 
