@@ -14,7 +14,8 @@ from tests.fork_server import ForkServer
 
 ROOT = Path(__file__).parents[1]
 
-_PRELOADS = {"collector": "for_the_collector", "dashboard": "for_the_dashboard", "pages": "for_the_pages"}
+# Two servers take turns, so that one command's strings hash differently from the next one's, as they do for users.
+_SERVER_COUNTS = {"collector": 2, "dashboard": 2, "pages": 1}
 _servers = defaultdict(deque)
 
 # A GPU's tests judge real timings of a cold start, so there each worker is a new Python.
@@ -23,15 +24,12 @@ _FORK_WORKERS = "" if shutil.which("nvidia-smi") else "from tests.preloads impor
 
 @contextmanager
 def forked_commands():
-    """While this is open, a command with no option but `cwd` is forked. Any other, as with `env`, starts Python anew.
-
-    Two servers take turns, so that one command's strings hash differently from the next one's, as they do for users.
-    """
+    """While this is open, a command with no option but `cwd` is forked. Any other, as with `env`, starts Python."""
     with ExitStack() as stack:
         stack.callback(_servers.clear)
-        for kind, name in _PRELOADS.items():
-            preload = f"from tests.preloads import {name}; {name}()"
-            _servers[kind].extend(stack.enter_context(closing(ForkServer(preload))) for _ in range(2))
+        for kind, count in _SERVER_COUNTS.items():
+            preload = f"from tests.preloads import for_the_{kind}; for_the_{kind}()"
+            _servers[kind].extend(stack.enter_context(closing(ForkServer(preload))) for _ in range(count))
         yield
 
 

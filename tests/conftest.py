@@ -24,6 +24,14 @@ if importlib.util.find_spec("hypothesis"):
     settings.load_profile("quick")
 
 
+# These take the longest. Begun last, one would leave the other cores idle at the end.
+_FIRST = ("tests/test_", "tests/browser/", "tests/commands/", "tests/triton/", "tests/store/")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.nodeid.startswith(_FIRST))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
     """One cache for the session, so that an engine is built once. The rest is for fixtures wider than one test."""

@@ -8,6 +8,8 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import typer
+
 from tests.fork_server import ForkServer
 
 _ROOT = Path(__file__).parents[1]
@@ -21,10 +23,16 @@ def _import(*names):
 
 
 def _run_a_command(package):
-    """Typer loads its parsers when it first reads a flag."""
+    """And one that reads a flag, since only then does Typer load its parsers."""
+
+    def read_a_flag(version: bool = False):
+        pass
+
     sys.argv[1:] = ["--version"]
     with contextlib.suppress(SystemExit):
         importlib.import_module(f"{package}.cli").main()
+    with contextlib.suppress(SystemExit):
+        typer.run(read_a_flag)
     sys.stdout.flush()
 
 
@@ -38,7 +46,7 @@ def for_the_collector():
 def for_the_dashboard():
     _run_a_command("dashboard")
     _import(*(f"dashboard.{name}" for name in ("analysis", "commands", "queries", "sql")), "collector.findings")
-    _import("pandas")
+    _import("pandas", "pyarrow.acero")
 
 
 def for_the_pages():

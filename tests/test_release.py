@@ -8,6 +8,7 @@ import json
 import subprocess
 import sys
 import tarfile
+from contextlib import closing
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -15,7 +16,8 @@ import pytest
 
 import trtscope
 from collector.store.store import open_store
-from tests.cli import ROOT
+from tests.cli import ROOT, collect, run_forked
+from tests.fork_server import ForkServer
 from tests.rows import days_ago, failure, nightly
 
 RELEASE = "4e9b461"
@@ -43,7 +45,27 @@ def release(tmp_path_factory):
 
 def run(root, *arguments):
     """In the working directory's own code, which comes first on Python's path."""
-    done = subprocess.run([sys.executable, *map(str, arguments)], cwd=root, capture_output=True, text=True)
+    words = [sys.executable, *map(str, arguments)]
+    return _without_a_crash(subprocess.run(words, cwd=root, capture_output=True, text=True))
+
+
+@pytest.fixture(scope="module")
+def run_forked_in():
+    """As `run` with `-m`, but forked from a process that has the libraries, and nothing of either version."""
+    libraries = "import duckdb, msgspec, numpy, pandas, pyarrow.dataset, pyarrow.parquet, rich.table, typer"
+    with closing(ForkServer(libraries)) as server:
+
+        def run_forked_in(root, package, *arguments):
+            script = (
+                f"import runpy, sys; assert not {{'collector', 'dashboard'}} & sys.modules.keys();"
+                f"sys.path.insert(0, {str(root)!r}); runpy.run_module({package!r}, run_name='__main__')"
+            )
+            return _without_a_crash(run_forked(server, [sys.executable, "-c", script, *map(str, arguments)], root))
+
+        yield run_forked_in
+
+
+def _without_a_crash(done):
     assert done.returncode in (0, 1) and "Traceback" not in done.stderr, done.stderr
     return done
 
@@ -101,34 +123,32 @@ def test_its_modules_functions_and_classes_can_be_imported_and_called(release):
     ],
     ids=lambda command: " ".join(map(str, command[1:3])),
 )
-def test_its_json_keys_views_and_exit_codes_remain(release, command):
+def test_its_json_keys_views_and_exit_codes_remain(release, run_forked_in, command):
     rows = [*nightly([1] * 8, ago=4, tags={"commit": "a"}), *nightly([1.2] * 4, tags={"commit": "b"})]
     rows += [days_ago(1, precision="fp32", latency_p50_ms=3.0, tags={"commit": "a"})]
     rows += [days_ago(1, batch_size=2, tags={"commit": "b"}), days_ago(1, precision="int8", timing_only=True)]
     rows += [*nightly([1] * 8, ago=9, model="silent"), days_ago(2, model="broken"), failure(1, model="broken")]
     open_store().append(rows)
-    then, now = (run(root, "-m", *command) for root in (release, ROOT))
+    then, now = run_forked_in(release, *command), run(ROOT, "-m", *command)
     old_keys = keys(json.loads(then.stdout))
     assert len(old_keys) > 10 and old_keys - keys(json.loads(now.stdout)) == set()
     assert then.returncode == now.returncode
 
 
-def test_both_write_read_and_compact_one_store_and_lose_no_row(release, tmp_path):
+def test_both_write_read_and_compact_one_store_and_lose_no_row(release, run_forked_in, tmp_path):
     def seen(root):
         query = ["sql", "SELECT id, series_id FROM measurements", "--format", "json"]
-        return {row["id"]: row["series_id"] for row in json.loads(run(root, "-m", "dashboard", *query).stdout)}
+        return {row["id"]: row["series_id"] for row in json.loads(run_forked_in(root, "dashboard", *query).stdout)}
 
     np.savez(tmp_path / "data.npz", input=np.ones((2, 3, 32, 32), np.float32))
     flags = ["builtin:tiny", "--backend=cpu", "--quick", "--precision=fp16,int8", "--json"]
-    old = json.loads(run(release, "-m", "collector", "run", *flags).stdout)["rows"]
-    new = json.loads(run(ROOT, "-m", "collector", "run", *flags, f"--calibration=none,{tmp_path}/data.npz").stdout)[
-        "rows"
-    ]
+    old = json.loads(run_forked_in(release, "collector", "run", *flags).stdout)["rows"]
+    new = json.loads(collect("run", *flags, f"--calibration=none,{tmp_path}/data.npz").stdout)["rows"]
     versions = {row["id"]: row["schema_version"] for row in old + new}
     assert sorted(versions.values()) == [1] * 8 + [2] * 2
     note = trtscope.open_results().retract(old[0]["run_id"], "The release knows nothing of notes.")
     for root in (release, ROOT, release):
-        run(root, "-m", "collector", "compact")
+        run_forked_in(root, "collector", "compact")
         by_new = seen(ROOT)
         assert by_new.keys() == versions.keys()
         assert seen(release) == {row_id: series for row_id, series in by_new.items() if versions[row_id] == 1}

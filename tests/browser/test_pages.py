@@ -181,7 +181,8 @@ def test_the_html_report_needs_nothing_else(context, store, tmp_path):
         asked = []
         page.on("request", lambda request: asked.append(request.url))
         page.goto((tmp_path / "report.html").as_uri())
-        expect(page.locator(".js-plotly-plot")).to_have_count(2)  # One device's row is too old to be current.
+        # Two of latency, since one device's row is too old to be current. Then rates, streams, a shape change, a soak.
+        expect(page.locator(".js-plotly-plot")).to_have_count(6)
         assert_only_text(page)
         assert NASTY in page.inner_text("body") and len(asked) == 1
 
