@@ -30,7 +30,7 @@ _WIDENED_FOR = (
 
 
 def normalizations(wiring: Wiring) -> Iterator[NodeProto]:
-    """From the squares to the division by their root. Squares overflow FP16 from 256 up, and vanish below 0.0002."""
+    """From the squares to the learned scale and shift. Squares overflow FP16 from 256 up, and vanish below 0.0002."""
     for node in wiring.nodes:
         if node.op_type in _ONE_NODE_NORMS:
             yield node
@@ -89,10 +89,11 @@ def angles(wiring: Wiring) -> Iterator[NodeProto]:
 
 
 def _from_sum(start: list[NodeProto], wiring: Wiring) -> list[NodeProto]:
-    """These nodes and those up to where the root of their sum meets other data. Empty if no root is taken."""
+    """These nodes and those up to where the root of their sum meets other data, and is scaled. Empty with no root."""
     found = {node.name: node for node in start}
     made = set(start[-1].output)
     has_root = start[-1].op_type in _ROOTS
+    learned: list[NodeProto] = []
     waiting = [(reader, has_root) for reader in wiring.readers[start[-1].output[0]]]
     while waiting and len(found) <= _LONGEST_PATTERN:
         node, after_root = waiting.pop(0)
@@ -103,12 +104,26 @@ def _from_sum(start: list[NodeProto], wiring: Wiring) -> list[NodeProto]:
         if not after_root:  # A variance may be the mean of the squares less the square of the mean.
             writers = (wiring.writers[name] for name in others if name in wiring.writers)
             found |= {writer.name: writer for writer in writers if _is_square(writer, wiring)}
-        if not (after_root and others):
+        if after_root and others:
+            learned += _scale_and_shift(node, wiring)
+        else:
             made.update(node.output)
             after_root |= node.op_type in _ROOTS
             has_root |= after_root
             waiting += [(reader, after_root) for name in node.output for reader in wiring.readers[name]]
-    return list(found.values()) if has_root else []
+    return [*found.values(), *learned] if has_root else []
+
+
+def _scale_and_shift(division: NodeProto, wiring: Wiring) -> Iterator[NodeProto]:
+    """They are fused with the division. Left in FP32 with it, they spare the result up to four roundings."""
+    last, passed = division, []
+    for operator in ("Cast", "Mul", "Add"):
+        readers = [node for node in wiring.readers[last.output[0]] if node.op_type != "Shape"]
+        if len(readers) == 1 and readers[0].op_type == operator and len(wiring.data_inputs(readers[0])) == 1:
+            last = readers[0]
+            passed.append(last)
+            if operator != "Cast" and wiring.types.get(last.output[0]) == TensorProto.FLOAT:
+                yield from passed
 
 
 def _is_square(node: NodeProto, wiring: Wiring) -> bool:

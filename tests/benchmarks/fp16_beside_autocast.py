@@ -32,7 +32,7 @@ TRAINED = ("t5-small", "flan-t5-small")
 
 
 def judge(graph, data, expected):
-    """The error, and how many nodes other than casts compute on FP32 data."""
+    """The error, how many nodes other than casts compute on FP32 data, and each item's own error."""
     (found,) = Session.of(with_true_rounding(graph)).run(data).values()
     wiring = Wiring(graph)
     wide = [
@@ -41,7 +41,8 @@ def judge(graph, data, expected):
         if node.op_type not in ("Cast", "Shape")
         and any(wiring.types.get(name) == onnx.TensorProto.FLOAT for name in wiring.data_inputs(node))
     ]
-    return float(np.linalg.norm(found - expected) / np.linalg.norm(expected)), len(wide)
+    wrong, whole = (np.linalg.norm(each.reshape(len(each), -1), axis=1) for each in (found - expected, expected))
+    return float(np.linalg.norm(wrong) / np.linalg.norm(whole)), len(wide), wrong / whole
 
 
 def ours(path, items, scratch):
@@ -73,8 +74,11 @@ def compare(path, items, scratch):
         start, cpu = time.perf_counter(), cpu_seconds()
         converted = convert(path, items, scratch, *more)
         seconds, cpu = time.perf_counter() - start, cpu_seconds() - cpu
-        error, wide = judge(Graph.load(converted), data, expected)
-        print(f"  {convert.__name__}: error {error:.3g}, {wide} in FP32, {seconds:.2f} s ({cpu:.2f} s of CPU)")
+        error, wide, by_item = judge(Graph.load(converted), data, expected)
+        print(
+            f"  {convert.__name__}: error {error:.3g} (median item {np.median(by_item):.3g},"
+            f" worst {by_item.max():.3g}), {wide} in FP32, {seconds:.2f} s ({cpu:.2f} s of CPU)"
+        )
         return error, wide, seconds
 
     our, their = timed(ours), timed(autocast)

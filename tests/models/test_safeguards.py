@@ -76,6 +76,22 @@ def test_a_normalization_is_safe_on_values_that_the_conversion_never_saw(tmp_pat
     assert error(path, graph, loud) < 0.003 < 0.1 < error(path, unguarded(path), loud)
 
 
+@pytest.mark.parametrize(
+    ("tail", "also_kept"),
+    [
+        ("a = Mul(u, k) b = Add(a, k) y = Mul(b, k)", ", a, b"),
+        ("back = Cast<to = 1>(u) a = Mul(k, back) y = MatMul(a, w)", ", back, a"),
+        ("back = Cast<to = 1>(u) a = Mul(back, x) y = MatMul(a, w)", ""),
+        ("a = Mul(u, k) y = Add(a, u)", ""),
+    ],
+    ids=["scale and shift", "after a cast", "a gate", "read twice"],
+)
+def test_a_normalization_is_rounded_once_after_its_learned_scale(tmp_path, convert, tail, also_kept):
+    body = f"s = Mul(x, x) m = ReduceMean<axes = [-1]>(s) r = Sqrt(m) u = Div(x, r) {tail}"
+    converted = convert(saved(tmp_path, body, k=models.items(0, 1)[0], w=models.matrix(0, 64, 64)), precision="fp16")
+    assert converted.fp32_nodes == f"normalization: s, m, r, u{also_kept}"
+
+
 def test_the_data_decides_what_overflows(tmp_path, convert):
     path = saved(tmp_path, "a = Mul(x, k) y = Div(a, k)", k=1000)
     np.savez(tmp_path / "loud.npz", x=X["x"] * np.float32([[1], [1], [1], [100]]))
