@@ -26,8 +26,9 @@ Infer = Callable[[Arrays], Arrays]
 
 
 def is_rounded_by_hand(plan: Plan) -> bool:
-    """Whether the backend computes this case's 16-bit graph in more bits, so that its own outputs prove nothing."""
-    return plan.precision in ("fp16", "bf16") and not capabilities(plan.platform.backend).true_16_bit
+    """Whether the backend computes this case's 16-bit nodes in more bits, so that its own outputs prove nothing."""
+    has_own = plan.inspected is not None and plan.inspected.model.has_16_bit_floats
+    return (has_own or plan.precision in ("fp16", "bf16")) and not capabilities(plan.platform.backend).true_16_bit
 
 
 def needs_evaluation(plan: Plan, reference: Reference) -> bool:

@@ -26,6 +26,7 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
     precision: str
     inputs: tuple[InputSpec, ...]
     size_bytes: int
+    has_16_bit_floats: bool = False  # anywhere in its graph, whatever its precision
     operators: tuple[str, ...] = ()
     node_names: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()

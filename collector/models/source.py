@@ -103,6 +103,7 @@ def _open_file(path: Path, default_sizes: dict[str, int]) -> Model:
         precision=_precision(graph, nodes, constants, readers),
         inputs=tuple(inputs),
         size_bytes=sum(file.stat().st_size for file in files),
+        has_16_bit_floats=_has_16_bit_floats(graph, nodes, constants),
         operators=tuple(sorted({node.op_type for node in nodes})),
         node_names=tuple(node.name for node in nodes if node.op_type != "Constant"),
         outputs=tuple(each.name for each in graph.output),
@@ -191,6 +192,12 @@ def _is_float_size(spec: InputSpec, readers: dict[str, list[tuple[NodeProto, int
 def _table_rows(gather: NodeProto, constants: dict[str, TensorProto]) -> int | None:
     axis = next((each.i for each in gather.attribute if each.name == "axis"), 0)
     return constants[gather.input[0]].dims[axis] if gather.input[0] in constants else None
+
+
+def _has_16_bit_floats(graph: GraphProto, nodes: list[NodeProto], constants: dict[str, TensorProto]) -> bool:
+    types = {each.type.tensor_type.elem_type for each in graph.input} | {each.data_type for each in constants.values()}
+    types |= {each.i for node in nodes for each in node.attribute if each.name in ("to", "dtype", "output_dtype")}
+    return not types.isdisjoint((TensorProto.FLOAT16, TensorProto.BFLOAT16))
 
 
 def _precision(

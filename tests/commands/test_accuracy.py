@@ -65,6 +65,16 @@ def test_the_cpu_finds_a_broken_fp16_graph_and_its_finding_mends_it(tmp_path, mo
     assert row["output_error"] == pytest.approx(tuned["error"], rel=0.01)
 
 
+def test_the_cpu_finds_an_overflow_in_the_fp16_part_of_an_fp32_file(tmp_path):
+    text = """(float[N,64] x) => (float[N,64] y) {
+        a = MatMul(x, w) narrow = Cast<to = 10>(a) squares = Mul(narrow, narrow) root = Sqrt(squares)
+        wide = Cast<to = 1>(root) y = Relu(wide) }"""
+    files = [save_model(tmp_path / f"{gain}.onnx", text, {"w": models.matrix(0, 64, 64, gain)}) for gain in (1, 1000)]
+    quiet, loud = measure(*files, *CPU, "--precision", "fp32", code=1)
+    assert (quiet["precision"], quiet["output_check"], loud["status"]) == ("fp32", "pass", "invalid")
+    assert "infinite" in loud["error"]
+
+
 def test_tune_blames_the_node_with_outliers_and_writes_the_graph_that_its_flags_give(folder):
     flags = [*INT8, "--eval", "eval.npz", "--smoothing", "off"]
     done = collect("tune", "classifier.onnx", *flags, "--max-error", 0.05, "--output", "tuned.onnx", "--json")
