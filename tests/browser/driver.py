@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 import urllib.request
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from urllib.parse import parse_qs, urlencode, urlsplit
 
 from playwright.sync_api import expect, sync_playwright
@@ -65,9 +65,15 @@ _NO_ANIMATIONS = """{
 expect.set_options(timeout=PATIENCE_S * 1000)
 
 
+_earlier_ports = []
+
+
 def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
+    """An earlier server's if possible, since the browser has fetched and compiled the scripts of that address."""
+    while _earlier_ports:
+        with suppress(OSError), socket.create_server(("127.0.0.1", _earlier_ports.pop())) as listener:
+            return listener.getsockname()[1]
+    with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
 
 
@@ -89,6 +95,7 @@ def serve(store, *arguments, stderr=None, port=None):
     finally:
         server.kill()
         server.wait()
+        _earlier_ports.append(port)
 
 
 def _wait_until_healthy(url, server):
