@@ -17,8 +17,8 @@ import threading
 import time
 from pathlib import Path
 
-# What a test may change, since nothing reads it during an import.
-_READ_LATE = ("TRTSCOPE_", "AWS_", "AUTHLIB_", "PYTEST_", "NO_PROXY", "no_proxy")
+# What a test may change, since nothing reads it during an import. Importing Streamlit sets MPLBACKEND.
+_READ_LATE = ("TRTSCOPE_", "AWS_", "AUTHLIB_", "PYTEST_", "MPLBACKEND", "NO_PROXY", "no_proxy")
 
 _PR_SET_CHILD_SUBREAPER = 36
 _MOST_DESCRIPTORS = 16

@@ -8,7 +8,7 @@ import pytest
 
 from collector.capabilities import CPU
 from collector.errors import UserError
-from collector.phases import PHASES
+from collector.phases import LOAD, PHASES, SHAPE_CHANGE
 from tests.cli import ROOT
 
 PACKAGES = ("collector", "dashboard", "trtscope")
@@ -19,16 +19,25 @@ NODES = {
 }
 
 
+def spelled(node):
+    """The words in a node. One that also names a page or a column counts only where it is given as a phase."""
+    match node:
+        case ast.Constant(str(word)):
+            return {word} - {LOAD.name, SHAPE_CHANGE.name}
+        case ast.Compare(ast.Attribute(attr="phase") | ast.Name("phase")) | ast.keyword("phase"):
+            given = [node]
+        case ast.Dict(keys, values):
+            given = [value for key, value in zip(keys, values, strict=True) if getattr(key, "value", None) == "phase"]
+        case _:
+            given = []
+    return {each.value for part in given for each in ast.walk(part) if isinstance(each, ast.Constant)}
+
+
 @pytest.mark.parametrize(
     ("names", "home"), [(PHASES, "collector/phases.py"), ([CPU.name], "collector/capabilities.py")]
 )
 def test_a_phase_or_the_cpu_is_spelled_in_one_file(names, home):
-    spelling = {
-        path
-        for path, nodes in NODES.items()
-        for node in nodes
-        if isinstance(node, ast.Constant) and node.value in list(names)
-    }
+    spelling = {path for path, nodes in NODES.items() for node in nodes if spelled(node) & set(names)}
     assert spelling == {home}
 
 

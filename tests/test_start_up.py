@@ -1,11 +1,12 @@
 """What a command imports, and that a forked command differs in nothing else from one that starts Python."""
 
+import importlib
 import os
 import re
 import sys
 from contextlib import closing
 
-from tests.cli import collect, run_forked
+from tests.cli import collect, fork_server, run_forked
 from tests.fork_server import ForkServer
 from tests.importers.logs import log
 
@@ -33,3 +34,8 @@ def test_a_forked_script_has_its_own_surroundings_and_exits_in_full(tmp_path, mo
         )
         monkeypatch.setenv("TZ", "Pacific/Chatham")
         assert not server.suits(os.environ)
+
+
+def test_no_import_in_the_tests_own_process_ends_the_forking():
+    importlib.import_module("dashboard.server")
+    assert fork_server("dashboard")
