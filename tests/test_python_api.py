@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import signal
@@ -5,6 +6,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -12,10 +14,11 @@ import trtscope
 from collector.measure.gpu_lock import gpu_lock
 from collector.measure.run import Listener
 from collector.store.store import open_store
-from tests.cli import ROOT, answer
+from tests.cli import ROOT, answer, collect
 from tests.rows import days_ago, nightly
 
 QUICK = {"backend": "cpu", "quick": True, "precision": "fp32"}
+TUNING = {"precision": "fp16", "max_error": 0.01, "output": "no/such/folder.onnx"}
 
 
 def test_the_example_in_the_docs_runs(tmp_path):
@@ -46,6 +49,14 @@ def test_it_works_in_a_thread_in_silence_and_leaves_signals_alone(tmp_path, capf
     assert "[1/1] builtin:tiny" in capfd.readouterr().err
 
 
+def test_tune_is_silent_and_gives_what_the_command_does(tmp_path, capfd):
+    output = tmp_path / "tuned.onnx"
+    tuned = trtscope.tune("builtin:tiny", precision="int8", max_error=0.5, smoothing=None, output=output)
+    assert tuned.met and output.exists() and tuple(capfd.readouterr()) == ("", "")
+    done = collect("tune", "builtin:tiny", "--precision", "int8", "--max-error", 0.5, "--output", output, "--json")
+    assert json.loads(done.stdout) == msgspec.to_builtins(tuned)
+
+
 def test_an_interrupt_keeps_the_finished_cases_and_frees_the_device(monkeypatch):
     def interrupt(listener, row):
         raise KeyboardInterrupt
@@ -70,6 +81,10 @@ def test_a_data_file_that_changes_between_two_calls_is_read_again(tmp_path):
         (lambda: trtscope.measure("builtin:tiny", presision="fp16"), "^presision: .*Did you mean precision"),
         (lambda: trtscope.measure("nothing.onnx"), "no file nothing.onnx"),
         (lambda: trtscope.measure("builtin:tiny", results="/dev/null/store", **QUICK), "Cannot write to the store"),
+        (lambda: trtscope.tune("builtin:tiny", **TUNING, evall="x.npz"), "^evall: .*Did you mean eval"),
+        (lambda: trtscope.tune("builtin:tiny", **TUNING, streams=2), "^streams: .*no such setting"),
+        (lambda: trtscope.tune("builtin:tiny", **TUNING, batch=[1, 2]), "one value"),
+        (lambda: trtscope.tune("builtin:tiny", **TUNING), "Cannot write a model"),
         (lambda: trtscope.open_results("no/such/store"), "no results"),
         (lambda: trtscope.open_results().choose("resnet5", p99_ms=5), "model=resnet50"),
         (lambda: trtscope.open_results().choose("resnet50", p99_ms=float("nan")), "from 0 up"),

@@ -1,11 +1,16 @@
-"""`trtscope.measure`."""
+"""`trtscope.measure` and `trtscope.tune`."""
 
 import contextlib
 import os
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import TypeAlias
 
+from collector.errors import UsageError
 from collector.measure.run import Listener, Run, cases_to_run, measure_cases
+from collector.measure.tuning.result import Tuned
+from collector.measure.tuning.run import tune_model
+from collector.settings.table import SETTINGS
 from collector.settings.values import as_list, parse_label
 from collector.store.store import open_store
 
@@ -45,6 +50,42 @@ def measure(
     with _listener(progress) as listener:
         measure_cases(cases, alone, open_store(results), run, listener, resume)
     return run
+
+
+def tune(
+    model: PathLike,
+    *,
+    precision: str,
+    max_error: float,
+    output: PathLike,
+    quick: bool = False,
+    progress: bool = False,
+    **settings: Value,
+) -> Tuned:
+    """Find the fewest nodes to keep in a higher precision, and write that model, as `trt-collect tune` does.
+
+        tuned = trtscope.tune("model.onnx", precision="int8", max_error=0.1, eval="test.npz", output="int8.onnx")
+
+    Args:
+        model: An FP32 ONNX file or `builtin:NAME`.
+        precision: fp16, bf16, int8 or fp8.
+        max_error: The output error to meet, over all the items.
+        output: The .onnx file to write.
+        quick: With a GPU, whether to time each engine in one brief process.
+        progress: Whether to report progress on stderr. Otherwise nothing is printed.
+        settings: The other flags of `trt-collect tune`, with underscores, each with one value.
+
+    A limit that cannot be met is no exception: `met` is false, and nothing is written.
+
+    Raises:
+        trtscope.Error: A setting, the model or the output's path is at fault.
+    """
+    if for_a_run := [key for key in settings if key in SETTINGS and SETTINGS[key].stage == "run"]:
+        raise UsageError(f"{for_a_run[0]}: `tune` stores no rows, so it has no such setting. Give it to `measure`.")
+    given = {key: value for key, value in settings.items() if value is not None}
+    given |= {"precision": precision, "max_error": max_error, "quick": quick}
+    with _listener(progress) as listener:
+        return tune_model(parse_label(model), given, Path(parse_label(output)), listener, spell=str)
 
 
 def _listener(progress: bool) -> contextlib.AbstractContextManager[Listener]:

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import get_args
 
@@ -21,7 +21,7 @@ from collector.measure.run import Listener
 from collector.measure.sweep import Sweep
 from collector.measure.tuning.result import Found, OnEngine, Tuned
 from collector.phases import WARM
-from collector.settings.table import SETTINGS, applicable
+from collector.settings.table import SETTINGS, applicable, flag_name
 from collector.suite import case_command, load_cases
 from collector.suite.command import setting_words
 
@@ -30,11 +30,17 @@ _AIM_BELOW = 0.9
 _TUNED_SETTINGS = ("calibration", "calibration_method", "smoothing", "keep_fp16", "keep_fp32")
 
 
-def tune_model(model: str, settings: Mapping[str, object], target: Path, listener: Listener) -> Tuned:
+def tune_model(
+    model: str,
+    settings: Mapping[str, object],
+    target: Path,
+    listener: Listener,
+    spell: Callable[[str], str] = flag_name,
+) -> Tuned:
     """`settings` are flags of `run`, with `precision` and `max_error`. The file is written only if the limit is met."""
     cache = Cache.from_environment()
     planner = Planner(cache, listener.say, needs_gpu=False, needs_backend=False)
-    given, *more = load_cases([model], settings)
+    given, *more = load_cases([model], settings, spell)
     if more or given.is_saved_engine or given.precision == "fp32" or given.max_error is None:
         raise UsageError(
             "`tune` takes one ONNX model, one --precision of fp16, bf16, int8 or fp8, --max-error, and one value for"
