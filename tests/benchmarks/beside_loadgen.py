@@ -1,6 +1,6 @@
 """Our p99 and our search beside MLPerf LoadGen's Server scenario, on one stream of the same engine.
 
-python -m tests.benchmarks.beside_loadgen [MODEL AND FLAGS]      (pip install mlcommons-loadgen)
+python -m tests.benchmarks.beside_loadgen [more flags for `trt-collect run`]      (pip install mlcommons-loadgen)
 """
 
 import math
@@ -18,8 +18,9 @@ from collector.measure.load.serving import Session
 from collector.measure.process import Budget, Worker
 from tests.benchmarks.gpu_runs import empty_cache, hardware, search_ours, served_trial, verdict
 
-CASE = (*(sys.argv[1:] or ("builtin:resnet50", "--precision=fp16")), "--phases=warm")
-BUDGET_MS, LOADS, RUN_S, SEED = 2, (0.5, 0.8), 3, 1
+FLAGS = ("--precision=fp16", "--phases=warm", *sys.argv[1:])
+P99_OF, SEARCH_OF = "builtin:resnet50", "builtin:encoder"
+BUDGET_MS, LOADS, RUN_S, SEED = 1, (0.5, 0.8), 3, 1
 
 
 def run_loadgen(streams, mode, **settings):
@@ -89,17 +90,16 @@ def find_peak(trial, start_per_s):
 
 def main():
     with empty_cache():
-        trial = served_trial(*CASE)
         with Worker(Budget(300)) as worker:
-            for load, found in worker.call(compare_p99, trial).items():
+            for load, found in worker.call(compare_p99, served_trial(P99_OF, *FLAGS)).items():
                 off = found["our_p99_ms"] / found["its_p99_ms"] - 1
                 shown = ", ".join(f"{name} {value:.4g}" for name, value in found.items())
                 print(f"{load:.0%} load: {shown}: {off:+.1%}  {verdict(abs(off) <= 0.1)}")
-        searched, ours_s = search_ours(*CASE, f"--p99-ms={BUDGET_MS}")
+        searched, ours_s = search_ours(SEARCH_OF, *FLAGS, f"--p99-ms={BUDGET_MS}")
         rate = searched[-1].offered_per_s
         print(hardware(asdict(searched[-1])))
         print(f"Our search finds and confirms {rate:,.0f} a second in {ours_s:.1f} s  {verdict(ours_s < 30)}")
-        start = time.perf_counter()
+        trial, start = served_trial(SEARCH_OF, *FLAGS), time.perf_counter()
         try:
             with Worker(Budget(5 * ours_s + 2)) as worker:  # It is stopped once the answer is plain.
                 worker.call(find_peak, trial, 0.8 * rate)

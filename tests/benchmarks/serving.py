@@ -12,7 +12,7 @@ from collector.stats.percentiles import nearest_rank
 from tests.benchmarks.gpu_runs import empty_cache, hardware, run_ours, search_ours, served_trial, verdict
 
 CASE = ("builtin:resnet50", "--precision=fp16", "--phases=warm", *sys.argv[1:])
-BUDGET_MS, STREAMS, RUNS, RUN_S = 2, 4, 10, 2
+BUDGET_MS, STREAMS, RUNS, RUN_S = 2, 4, 10, 1.5
 
 
 def fresh_p99s_ms(trial, rates, seed):
