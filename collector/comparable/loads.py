@@ -103,7 +103,7 @@ class Curve:
         for other in reversed(self.rows):
             is_later = other.run_id == point.run_id or other.measured_at > point.measured_at
             if other.status != "ok":
-                refutes = is_later  # These streams now fail, or give wrong outputs.
+                refutes = is_later or (other.status == "invalid" and other.soak_s is not None)
             elif other is point or not 0 < _rate(other) <= _rate(point):
                 refutes = False
             elif other.soak_s is not None:

@@ -106,6 +106,10 @@ def test_a_soak_that_broke_refutes_its_rate_until_one_as_long_holds(p99_ms):
     assert (found.per_s, found.soak) == (3000, longer)
 
 
+def test_a_brief_run_does_not_clear_a_soak_whose_outputs_went_wrong():
+    assert held([soak(days_ago(3), 500, 1.0, **INVALID), at(days_ago(1), 1000, 1.0)], 2) is None
+
+
 @pytest.mark.parametrize("fault", [INVALID, {"status": "failed", "load_outcome": None}])
 def test_nothing_is_held_on_streams_that_have_since_failed_or_given_wrong_outputs(fault):
     point = at(days_ago(2), 1000, 1.0)
