@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 
 from collector.capabilities import capabilities
@@ -19,6 +19,8 @@ from dashboard.analysis.directions import worse_sign
 from dashboard.analysis.load_rows import (
     LEAST_SEARCH_CHANGE_PERCENT,
     ONE_SEARCH_STEP_PERCENT,
+    TAIL,
+    has_fixed_rate,
     has_searched_rate,
     is_search_step,
     rate_column,
@@ -42,6 +44,7 @@ class Pair:
     metric: Metric
     difference: Difference | None
     rate: str | None = None  # The column that is judged in place of a time. `difference` is then the rate's.
+    is_tail: bool = False  # The p99 is judged in place of the median.
 
     @property
     def verdict(self) -> str:
@@ -61,7 +64,7 @@ class Pair:
 
     @property
     def column(self) -> str:
-        return self.rate or f"{self.metric}_p50_ms"
+        return TAIL if self.is_tail else self.rate or f"{self.metric}_p50_ms"
 
     @property
     def values(self) -> tuple[float | None, float | None]:
@@ -211,10 +214,20 @@ def pair_of(a: Row, b: Row) -> Pair:
     if not (first and second and min(first.value, second.value) > 0):
         return Pair(a, b, metric, None, rate)
     if rate is None:
-        return Pair(a, b, metric, judge(first, second))
-    return Pair(
-        a, b, metric, _search_difference(first, second) if has_searched_rate(a) else judge_rates(first, second), rate
-    )
+        return _or_its_tail(Pair(a, b, metric, judge(first, second)))
+    difference = _search_difference(first, second) if has_searched_rate(a) else judge_rates(first, second)
+    return Pair(a, b, metric, difference, rate)
+
+
+def _or_its_tail(median: Pair) -> Pair:
+    """At a fixed rate the p99 decides where it is the one that got slower, or more so. It needs error bars for that."""
+    first, second = (column_estimate(row, TAIL) if has_fixed_rate(row) else None for row in (median.a, median.b))
+    if not (first and second and min(first.value, second.value) > 0):
+        return median
+    tail = judge(first, second)
+    if tail.verdict != "slower" or tail.low_percent is None or median.fails(tail.change_percent - 1e-6):
+        return median
+    return replace(median, difference=tail, is_tail=True)
 
 
 def _search_difference(first: Estimate, second: Estimate) -> Difference:

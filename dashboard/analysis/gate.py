@@ -144,7 +144,7 @@ def _fault(pair: Pair, rules: GateRules) -> str | None:
     if rules.percent is None:
         return None
     if pair.fails(rules.percent):
-        return f"slower by more than {rules.percent:g}%: {change_text(pair)}"
+        return f"{'its p99 is ' if pair.is_tail else ''}slower by more than {rules.percent:g}%: {change_text(pair)}"
     if rules.require_all and pair.verdict == "too noisy" and pair.worse_percent > rules.percent:
         return f"too noisy to judge, and measured over {rules.percent:g}%: {change_text(pair)}"
     if rules.require_all and pair.verdict == "not timed" and state(pair.a) == "ok":
@@ -177,7 +177,8 @@ def _warnings(
     if late := comparison.counts["host too slow"]:
         yield f"the host was too slow to generate {counted(late, 'load')}, which says nothing of the engine."
     if rules.percent is None and (slower := comparison.counts["slower"]):
-        yield f"the median is slower in {counted(slower, 'case')}, and is not judged. Add --fail-if-slower."
+        judged = "B" if any(pair.rate or pair.is_tail for pair in comparison.pairs) else "the median"
+        yield f"{judged} is slower in {counted(slower, 'case')}, and is not judged. Add --fail-if-slower."
     if rules.percent is not None and comparison.counts["too noisy"]:
         within = " if they measure within its limit" if rules.require_all else ""
         yield f"cases that are too noisy to judge pass the gate{within}. Measure them with more --processes."
@@ -194,7 +195,8 @@ def _warnings(
     for metric, usual in _WATCHED_PERCENT.items():
         if metric not in rules.metrics:
             limit = max(_USUAL_PERCENT if rules.percent is None else rules.percent, usual)
-            if worse := [each for each in _changes(comparison, metric, starts) if each.outcome(limit) == "worse"]:
+            unseen = (each for each in _changes(comparison, metric, starts) if each.pair.column != metric)
+            if worse := [each for each in unseen if each.outcome(limit) == "worse"]:
                 yield (
                     f"{worse[0].metric} is worse in {counted(len(worse), 'case')}, at worst "
                     f"{metric_change_text(worse[0])}, and this gate does not judge it. Add --metric {metric}."

@@ -10,6 +10,7 @@ Shortfall = Literal["overloaded", "no rate found", "host too slow"]
 SHORTFALLS: tuple[Shortfall, ...] = get_args(Shortfall)
 
 RATES = ("offered_per_s", "served_per_s", "served_low_per_s", "served_high_per_s")
+TAIL = "latency_p99_ms"
 LOAD_METRICS = (*RATES, "wait_mean_ms", "generator_late_p99_ms", "gathered_mean")  # No other phase has these.
 
 # A search moves in steps of about 4%, and two searches of one engine often end a step or two apart.
@@ -27,9 +28,23 @@ def has_searched_rate(row: Row) -> bool:
     return row.p99_budget_ms is not None
 
 
+def has_fixed_rate(row: Row) -> bool:
+    return LOAD.has(row) and row.asked_per_s is not None
+
+
+def judged_column(row: Row) -> str | None:
+    """What a load's history is judged by, if not its median. `queries/histories.py` reads the same as `load_value`.
+
+    A fixed rate's is its p99, unless it serves too few requests to have one.
+    """
+    if has_fixed_rate(row):
+        return None if row.latency_p50_ms and row.latency_p99_ms is None else TAIL
+    return rate_column(row)
+
+
 def rate_column(row: Row) -> str | None:
     """The rate that a row is judged by, where its latency only follows from that rate."""
-    if not LOAD.has(row) or row.asked_per_s is not None:
+    if not LOAD.has(row) or has_fixed_rate(row):
         return None
     return "offered_per_s" if has_searched_rate(row) else "served_per_s"
 

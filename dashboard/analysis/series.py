@@ -20,7 +20,7 @@ class Series:
     times_s: Values
     values: Values
     ok: NDArray[np.bool_]  # Its status is ok, and no load fell short.
-    rates: Values
+    load_values: Values  # Of `load_rows.judged_column`.
     shortfalls: NDArray[np.integer]  # Places in `load_rows.SHORTFALLS`, or -1.
 
     @property
@@ -37,7 +37,7 @@ class Series:
             self.times_s[kept],
             self.values[kept],
             self.ok[kept],
-            self.rates[kept],
+            self.load_values[kept],
             self.shortfalls[kept],
         )
 
@@ -46,7 +46,7 @@ def split_series(points: pd.DataFrame, metric: str = "") -> Iterator[Series]:
     """`points` come from `Reader.history`, with this metric."""
     codes, names = points["series_id"].cat.codes.to_numpy(), list(points["series_id"].cat.categories)
     times_s = points["measured_at"].to_numpy("datetime64[us]").astype(np.int64) / 1e6
-    values, rates = points["value"].to_numpy(), points["rate"].to_numpy()
+    values, loads = points["value"].to_numpy(), points["load_value"].to_numpy()
     shortfalls = points["shortfall"].cat.codes.to_numpy()
     ok = (points["status"] == "ok").to_numpy() & (shortfalls < 0)
     if is_score(metric):
@@ -55,5 +55,5 @@ def split_series(points: pd.DataFrame, metric: str = "") -> Iterator[Series]:
     for start, end in zip(starts, [*starts[1:], len(codes)], strict=False):
         own = slice(start, end)
         yield Series(
-            names[codes[start]], np.arange(start, end), times_s[own], values[own], ok[own], rates[own], shortfalls[own]
+            names[codes[start]], np.arange(start, end), times_s[own], values[own], ok[own], loads[own], shortfalls[own]
         )

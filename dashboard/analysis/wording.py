@@ -13,7 +13,7 @@ from dashboard.analysis.compare import Comparison, Pair
 from dashboard.analysis.directions import LEAST_SCORE, is_score
 from dashboard.analysis.incidents import Incident
 from dashboard.analysis.judge import Noisy
-from dashboard.analysis.load_rows import RATES, fault, rate_column, state
+from dashboard.analysis.load_rows import RATES, TAIL, fault, rate_column, state
 from dashboard.analysis.metric_changes import MetricChange
 from dashboard.analysis.steps import CONFIRMING_POINTS, POINTS_NEEDED
 
@@ -42,7 +42,8 @@ def level(value: float, metric: str) -> str:
 def levels(slowdown: Regression) -> str:
     metric = slowdown.metric
     unit = " ms" if metric.endswith("_ms") else " a second" if metric in RATES else ""
-    return f"{level(slowdown.before, metric)} to {level(slowdown.after, metric)}{unit}"
+    named = "p99 " if metric == TAIL else ""
+    return f"{named}{level(slowdown.before, metric)} to {level(slowdown.after, metric)}{unit}"
 
 
 def alert_text(alert: Alert, metric: str = "") -> str:
@@ -150,8 +151,9 @@ def metric_change_text(change: MetricChange) -> str:
 
 
 def pair_cells(pair: Pair, label: Callable[..., str]) -> tuple[str, ...]:
+    words = ["p99"] if pair.is_tail else ["compute time"] if pair.metric == "compute" else []
     return (
-        label(pair.b, *phase_words(pair.b), *(["compute time"] if pair.metric == "compute" else [])),
+        label(pair.b, *phase_words(pair.b), *words),
         *(_value(each, pair.metric) + ("/s" if pair.rate and each is not None else "") for each in pair.values),
         change_text(pair),
         verdict_text(pair),

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-from collector.phases import LOAD
 from collector.store.schema import Row
 from dashboard.analysis import load_rows
 from dashboard.analysis.directions import DEFAULT_METRIC
@@ -28,8 +27,8 @@ class Yardstick:
 
 
 def judged_metric(row: Row, metric: str) -> str:
-    """By default, a series of rates is judged by its rate."""
-    return (metric == DEFAULT_METRIC and load_rows.rate_column(row)) or metric
+    """By default, a load is judged by its own figure."""
+    return (metric == DEFAULT_METRIC and load_rows.judged_column(row)) or metric
 
 
 def yardstick(row: Row, metric: str, threshold_percent: float) -> Yardstick | None:
@@ -38,10 +37,8 @@ def yardstick(row: Row, metric: str, threshold_percent: float) -> Yardstick | No
         return None
     if load_rows.has_searched_rate(row):
         return Yardstick(metric, max(threshold_percent, load_rows.LEAST_SEARCH_CHANGE_PERCENT), _SEARCH_NOISE, True)
-    has_a_queue = LOAD.has(row) and row.asked_per_s is not None
-    return Yardstick(
-        metric, threshold_percent, is_jumpy=metric.endswith("_ms") and (has_a_queue or row.shape_change == "first")
-    )
+    is_jumpy = metric.endswith("_ms") and (load_rows.has_fixed_rate(row) or row.shape_change == "first")
+    return Yardstick(metric, threshold_percent, is_jumpy=is_jumpy)
 
 
 def as_judged(series: Series, row: Row, metric: str, threshold_percent: float) -> tuple[Series, Yardstick] | None:
@@ -49,4 +46,4 @@ def as_judged(series: Series, row: Row, metric: str, threshold_percent: float) -
     judged = judged_metric(row, metric)
     if (found := yardstick(row, judged, threshold_percent)) is None:
         return None
-    return (series if judged == metric else replace(series, values=series.rates)).only_usable(), found
+    return (series if judged == metric else replace(series, values=series.load_values)).only_usable(), found

@@ -33,7 +33,8 @@ def changes_chart(pairs: Sequence[Pair], names: Sequence[str]) -> go.Figure:
         "customdata": [[pair.b.id] for pair in pairs],
         "hovertext": [style.hover(pair.b, f"{pair.verdict}: {change_text(pair)}") for pair in pairs],
     }
-    what = "Rise in median time, or fall in rate" if any(pair.rate for pair in pairs) else "Change in median time"
+    has_loads = any(pair.rate or pair.is_tail for pair in pairs)
+    what = "Rise in time, or fall in rate" if has_loads else "Change in median time"
     return _figure(dots, f"{what}, from A to B (%)", names)
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from collector.comparable.alike import WORK_COLUMNS
 from collector.phases import LOAD
-from dashboard.analysis.load_rows import SHORTFALLS
+from dashboard.analysis.load_rows import SHORTFALLS, TAIL
 from dashboard.queries import frames
 from dashboard.queries.contents import Contents
 from dashboard.queries.files import OUTCOMES
@@ -21,7 +21,7 @@ _POINTS = """
     ORDER BY series_key, measured_at, id
 """
 _SERIES = f"""
-    SELECT series_key, series_id, phase = '{LOAD.name}' AS is_load,
+    SELECT series_key, series_id, phase = '{LOAD.name}' AS is_load, asked_per_s IS NOT NULL AS has_fixed_rate,
         CASE WHEN search_step IS NULL AND soak_s IS NULL THEN p99_budget_ms END AS answer_budget_ms
     FROM series SEMI JOIN passing USING (series_key)
 """
@@ -65,18 +65,19 @@ def read_history(
 def _load_columns(
     contents: Contents, spots: NDArray[np.int64], series: pa.Table, places: NDArray[np.intp]
 ) -> dict[str, object]:
-    """Each point's `load_rows.shortfall`, and its rate: the one offered, or where none was, the one served."""
-    rates, codes = np.full(len(spots), np.nan), np.full(len(spots), -1, np.int8)
+    """Each point's `load_rows.shortfall`, and its value of `load_rows.judged_column`."""
+    values, codes = np.full(len(spots), np.nan), np.full(len(spots), -1, np.int8)
     if len(loads := np.flatnonzero(series["is_load"].to_numpy()[places])):
         read = functools.partial(contents.numbers, spots[loads])
         offered, outcome, high = read("offered_per_s"), read("load_outcome"), read("latency_p99_high_ms")
-        rates[loads] = np.where(np.isnan(offered), read("served_per_s"), offered)
+        is_fixed, p99 = series["has_fixed_rate"].to_numpy()[places[loads]], read(TAIL)
+        values[loads] = np.select([is_fixed, np.isnan(offered)], [p99, read("served_per_s")], offered)
         budget = series["answer_budget_ms"].to_numpy()[places[loads]]
-        holds = (outcome == OUTCOMES.index("steady")) & (np.where(high > 0, high, read("latency_p99_ms")) <= budget)
+        holds = (outcome == OUTCOMES.index("steady")) & (np.where(high > 0, high, p99) <= budget)
         tests = {
             "host too slow": outcome == OUTCOMES.index("generator_late"),
             "no rate found": ~(np.isnan(outcome) | np.isnan(budget) | holds),
             "overloaded": outcome == OUTCOMES.index("overloaded"),
         }
         codes[loads] = np.select(list(tests.values()), [SHORTFALLS.index(name) for name in tests], -1)
-    return {"rate": rates, "shortfall": pd.Categorical.from_codes(codes, pd.Index(SHORTFALLS))}
+    return {"load_value": values, "shortfall": pd.Categorical.from_codes(codes, pd.Index(SHORTFALLS))}

@@ -230,8 +230,8 @@ class Reader:
     ) -> pd.DataFrame:
         """Every row that passes, series after series and oldest first, with the metric as `value`.
 
-        A load's points also have their `rate` and `shortfall`. A series also has the rows from before its calibration
-        file got new data.
+        A load's points also have their `load_value` and `shortfall`. A series also has the rows from before its
+        calibration file got new data.
         """
         check_metric(metric)
         return self._steadily(lambda: read_history(self._contents, filters, metric, with_retracted, self.successors()))

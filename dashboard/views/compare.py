@@ -96,11 +96,12 @@ def _within(scope: Scope, text: str) -> Filters:
 
 def _show_table(pairs: Sequence[Pair], names: dict[str, str]) -> None:
     def time(pair: Pair, side: int) -> Content:
-        row, kind = (pair.a, pair.b)[side], " compute" if pair.metric == "compute" else ""
+        row = (pair.a, pair.b)[side]
+        kind = " p99" if pair.is_tail else " compute" if pair.metric == "compute" else ""
         said = labels.quantity(pair.values[side], "a second" if pair.rate else "ms")
         return row_link(said + kind, row.id), parts.badges(row)
 
-    figure = "p50 or rate" if any(pair.rate for pair in pairs) else "p50"
+    figure = "time or rate" if any(pair.rate or pair.is_tail for pair in pairs) else "p50"
     columns: list[Column[Pair]] = [
         text("Case", lambda pair: names[pair.b.id]),
         Column(f"A ({figure})", lambda pair: time(pair, 0), "number"),

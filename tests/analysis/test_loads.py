@@ -68,8 +68,9 @@ def late(warm, is_late=False):
     [
         (busy, 7200.0, 11000.0, "served_per_s", -20),
         (found, 5600.0, 9000.0, "offered_per_s", -20),
-        (fixed, 2.4, 1.5, "latency_p50_ms", 20),
-        (lambda warm, *p99: fixed(warm, *p99, soak_s=60.0), 2.4, 1.5, "latency_p50_ms", 20),
+        (lambda warm, *p99: fixed(warm, *p99, latency_p50_ms=1.0), 2.4, 1.5, "latency_p99_ms", 20),
+        (lambda warm, *p99: fixed(warm, *p99, latency_p99_ms=None), 2.4, 1.5, "latency_p50_ms", 20),
+        (lambda warm, *p99: fixed(warm, *p99, soak_s=60.0), 2.4, 1.5, "latency_p99_ms", 20),
         (first_sight, 240.0, 100.0, "latency_p50_ms", 20),
     ],
 )
@@ -217,6 +218,16 @@ def test_verdicts_on_loads(make, a, b, verdict, passes):
     assert drawn is None if pair.difference is None else (drawn < 0) == (verdict == "faster")
     for form in ([], ["--markdown"]):
         assert verdict in " ".join(dashboard("compare", *sides, *form).stdout.split())
+
+
+@pytest.mark.parametrize(("high_ms", "verdict"), [(3.05, "slower"), (9.0, "same"), (None, "same")])
+def test_a_longer_tail_at_a_fixed_rate_is_slower_where_its_error_bar_shows_it(high_ms, verdict):
+    low_ms = high_ms and 9 / high_ms
+    results = against(fixed, (), (), latency_p99_ms=3.0, latency_p99_low_ms=low_ms, latency_p99_high_ms=high_ms)
+    gate = results.gate("track=main phase=load", "track=pr", 5)
+    (pair,) = gate.comparison.pairs
+    assert (pair.verdict, gate.passed, pair.values == (2, 3)) == (verdict, verdict == "same", verdict == "slower")
+    assert any("does not judge it" in warning for warning in gate.warnings) == (high_ms is None)
 
 
 def test_a_gate_on_the_served_rate_brings_in_the_loads_but_no_search_steps():
