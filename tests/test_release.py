@@ -3,11 +3,9 @@
 import ast
 import importlib
 import inspect
-import io
 import json
 import subprocess
 import sys
-import tarfile
 from contextlib import closing
 
 import numpy as np
@@ -18,9 +16,8 @@ import trtscope
 from collector.store.store import open_store
 from tests.cli import ROOT, collect, run_forked
 from tests.fork_server import ForkServer
+from tests.release import RELEASE, extract_release
 from tests.rows import days_ago, failure, nightly
-
-RELEASE = "4e9b461"
 
 FLAGS = """
 import json, typer.main
@@ -34,12 +31,8 @@ print(json.dumps([f"{name} {flag}" for name, each in every.items() for it in eac
 
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
-    archive = subprocess.run(["sh", "-c", f"git archive {RELEASE} collector dashboard"], cwd=ROOT, capture_output=True)
-    if archive.returncode:
+    if not extract_release(folder := tmp_path_factory.mktemp("release")):
         pytest.skip(f"There is no git history with {RELEASE}.")
-    folder = tmp_path_factory.mktemp("release")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as tar:
-        tar.extractall(folder, filter="data")
     return folder
 
 

@@ -16,10 +16,11 @@ from collector.store.disks import StoredFile
 from collector.store.json_files import JsonFiles, json_files
 from collector.store.notes import NOTE_FORMAT, NOTES_FOLDER, Note
 from collector.store.readable import understood
-from collector.store.store import Store
-from dashboard.queries import files
+from collector.store.store import Store, data_files
+from dashboard.queries import files, saved_index
 from dashboard.queries.files import Places, Scan, SkippedFile, UnusableFileError
 from dashboard.queries.index import PLACE_BITS, Index, Spots, spots_of
+from dashboard.queries.saved_index import SavedIndex, SavedPart, is_worth_saving, packed, unpacked
 
 # Small files are indexed and held this many together: a table of their own each would cost far more than their rows.
 _FILES_PER_HELD_TABLE = 250
@@ -100,7 +101,10 @@ class Contents:
     def update(self) -> None:
         with self.store.explaining("read"):
             listing = self.store.listing()
-            self.store.with_files(self._follow, listing)
+            if self.version == 0 and not self._parts:
+                self._start(listing)
+            else:
+                self.store.with_files(self._follow, listing)
         if self.note_files.update(json_files(listing, NOTES_FOLDER)):
             self.notes, self._unsettled = Notes(self.note_files.values.values()), True
         has_come_due = len(self.future) and not is_future(self.future["measured_at"][0].as_py())
@@ -146,6 +150,34 @@ class Contents:
         for number in np.unique(numbers):
             positions = np.flatnonzero(numbers == number)
             yield self._parts[number], spots[positions] - (number << PLACE_BITS), positions
+
+    def _start(self, listing: list[StoredFile]) -> None:
+        """The first reading of a large store goes on from the saved index, and saves it if much has changed."""
+        if is_worth_saving(data_files(listing)) and (saved := saved_index.load(self.store)):
+            self._restore(saved)
+            del saved
+        before = set(self.files)
+        self.store.with_files(self._follow, listing)
+        if is_worth_saving(before.symmetric_difference(self.files)):
+            saved_index.save(self.store, self._saved())
+
+    def _restore(self, saved: SavedIndex) -> None:
+        self.index.restore({name: unpacked(table) for name, table in saved.tables.items()})
+        self._parts = {
+            part.number: _Part(part.members, unpacked(part.held) if part.held else None, part.starts)
+            for part in saved.parts
+        }
+        self._numbers = itertools.count(max(self._parts, default=-1) + 1)
+        self._not_understood = dict(saved.not_understood)
+        self._unsettled = True
+
+    def _saved(self) -> SavedIndex:
+        parts = [
+            SavedPart(number, part.members, None if part.held is None else packed(part.held), part.starts)
+            for number, part in self._parts.items()
+        ]
+        tables = {name: packed(table) for name, table in self.index.tables().items()}
+        return SavedIndex(parts, tables, list(self._not_understood.items()))
 
     def _follow(self, listing: list[StoredFile]) -> None:
         self.has_vanished = not listing and (self.has_vanished or bool(self._parts))

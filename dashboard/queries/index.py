@@ -3,7 +3,7 @@
 A `spot` is a row's address: its file's number in the upper bits, and its row number in the lower ones.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, get_args
 
 import duckdb
@@ -89,6 +89,19 @@ class Index:
                 FROM (SELECT DISTINCT series_key, pairs FROM incoming JOIN stored USING (spot) WHERE spot >= {spots[0]})
                 EXCEPT FROM dims
             """)
+        self._db.unregister("incoming")
+
+    def tables(self) -> dict[str, pa.Table]:
+        """What `restore` takes, without the series and contexts of rows that have gone."""
+        keyed = {"series": "series_key", "dims": "series_key", "context": "context_key"}
+        queries = {name: f"FROM {name} SEMI JOIN stored USING ({key})" for name, key in keyed.items()}
+        return {name: self._table(query) for name, query in {"stored": "FROM stored", **queries}.items()}
+
+    def restore(self, tables: Mapping[str, pa.Table]) -> None:
+        """Fill an empty index. Call `settle` and `retract` after it."""
+        for name, table in tables.items():
+            self._db.register("incoming", table)
+            self._db.execute(f"INSERT INTO {name} FROM incoming")
         self._db.unregister("incoming")
 
     def remove(self, file_numbers: Collection[int]) -> None:

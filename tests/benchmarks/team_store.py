@@ -25,6 +25,7 @@ BATCHES = (1, 2, 4, 8, 32)
 PHASES = {"cold": 8.0, "warm": 1.0, "idle": 1.2}
 CASES = list(itertools.product(HOSTS, MODELS, PRECISIONS, BATCHES))
 FRESH_FILES = 500
+NIGHTLY_FILES = 100  # Of the store that is never compacted.
 NOTES = {"accept": 500, "retract a row": 250, "retract a run": 50, "retire": 100, "undo": 100}
 
 # These cases get 15% slower ten nights before the end, with a new TensorRT: `check` must find them and no others.
@@ -39,16 +40,38 @@ ROWS_PER_FILE, ROWS_PER_GROUP = 25_000, 2000
 
 
 def team_store(parent, rows):
-    """The folder of a store with about this many rows. It is made once a day, as its last night must be recent."""
+    """The folder of a store with about this many rows."""
+
+    def write(folder, today):
+        _write(folder, -(-(rows - FRESH_FILES * len(PHASES)) // (len(CASES) * len(PHASES))), today)
+        _add_notes(open_store(folder), today)
+
+    return _kept(parent, f"{rows}-rows-and-notes", write)
+
+
+def uncompacted_store(parent, files):
+    """The folder of a store with a file for each case of each night, as the collector leaves them."""
+
+    def write(folder, today):
+        template, random = _one_night().slice(0, NIGHTLY_FILES * len(PHASES)), np.random.default_rng(0)
+        for age in range(files // NIGHTLY_FILES):
+            night = _night(template, age, today, random)
+            for start in range(0, len(night), len(PHASES)):
+                (folder / parquet.new_name()).write_bytes(parquet.encode(night.slice(start, len(PHASES))))
+
+    return _kept(parent, f"{files}-files", write)
+
+
+def _kept(parent, name, write):
+    """A store is made once a day, as its last night must be recent."""
     today = datetime.now(timezone.utc).replace(hour=0, minute=0, second=0, microsecond=0)
-    folder = parent / f"{rows}-rows-and-notes-{today:%Y%m%d}"
+    folder = parent / f"{name}-{today:%Y%m%d}"
     if not folder.exists():
-        for old in parent.glob(f"{rows}-rows-*"):
+        for old in parent.glob(f"{name}-*"):
             shutil.rmtree(old)
         draft = folder.with_suffix(".draft")
         draft.mkdir(parents=True)
-        _write(draft, -(-(rows - FRESH_FILES * len(PHASES)) // (len(CASES) * len(PHASES))), today)
-        _add_notes(open_store(draft), today)
+        write(draft, today)
         draft.rename(folder)
     return folder
 
@@ -135,7 +158,7 @@ def _night(template, age, today, random):
         "tags": pa.array([[("commit", random.bytes(4).hex())]] * count, ARROW_SCHEMA.field("tags").type),
     }
     warm_timings = FULL_TIMINGS if age < FULL_NIGHTS else OLD_TIMINGS
-    timings = np.tile([{"cold": 3, "warm": warm_timings, "idle": 30}[phase] for phase in PHASES], len(CASES))
+    timings = np.tile([{"cold": 3, "warm": warm_timings, "idle": 30}[phase] for phase in PHASES], count // len(PHASES))
     offsets = np.concatenate([[0], np.cumsum(timings)])
     wobble = random.normal(1, 0.01, offsets[-1])
     for kind in ("latency", "compute"):

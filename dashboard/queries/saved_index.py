@@ -1,0 +1,94 @@
+"""A large store's index, kept in the user's cache so that the next command reads only the files that are new.
+
+It is only a starting point: `Contents` compares it with the store's listing before it answers anything.
+"""
+
+import contextlib
+import os
+import zlib
+from collections.abc import Collection
+from pathlib import Path
+
+import duckdb
+import msgspec
+import pyarrow as pa
+
+import collector
+from collector.cache import Cache, cache_key, content_hash
+from collector.errors import UsageError
+from collector.store.disks import LocalDisk, StoredFile
+from collector.store.store import Store
+
+# Reading less than this takes about a second.
+_LEAST_FILES, _LEAST_BYTES = 100, 50 << 20
+
+_NAME = "index"
+_CHECKSUM_BYTES = 4
+
+
+class SavedPart(msgspec.Struct):
+    number: int
+    members: tuple[StoredFile, ...]
+    held: bytes | None
+    starts: tuple[int, ...]
+
+
+class SavedIndex(msgspec.Struct):
+    """Its tables are `packed`."""
+
+    parts: list[SavedPart]
+    tables: dict[str, bytes]
+    not_understood: list[tuple[StoredFile, str]]
+
+
+def is_worth_saving(files: Collection[StoredFile]) -> bool:
+    return len(files) >= _LEAST_FILES or sum(file.size_bytes for file in files) >= _LEAST_BYTES
+
+
+def load(store: Store) -> SavedIndex | None:
+    """None if there is none, it is damaged, or other code wrote it."""
+    try:
+        folder = Cache.from_environment().root / _key(store)
+        content = memoryview((folder / _NAME).read_bytes())
+    except (OSError, UsageError):
+        return None
+    checksum, body = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+    if checksum != _checksum(body):
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(folder)
+    return msgspec.msgpack.decode(body, type=SavedIndex)
+
+
+def save(store: Store, saved: SavedIndex) -> None:
+    """A cache that cannot be written costs only time."""
+    content = bytearray()
+    msgspec.msgpack.Encoder().encode_into(saved, content, _CHECKSUM_BYTES)
+    content[:_CHECKSUM_BYTES] = _checksum(memoryview(content)[_CHECKSUM_BYTES:])
+    with contextlib.suppress(OSError, UsageError):
+        cache = Cache.from_environment()
+        (folder := cache.root / _key(store)).mkdir(mode=0o700, exist_ok=True)  # Others may have no right to the store.
+        LocalDisk().publish(str(folder / _NAME), pa.py_buffer(content))
+        cache.trim()
+
+
+def packed(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue().to_pybytes()
+
+
+def unpacked(content: bytes) -> pa.Table:
+    return pa.ipc.open_stream(content).read_all()
+
+
+def _key(store: Store) -> str:
+    return cache_key("index", str(store))
+
+
+def _checksum(body: memoryview) -> bytes:
+    """It also covers the code that decides what an index holds, which may change under one version number."""
+    sources = sorted([*Path(collector.__file__).parent.rglob("*.py"), *Path(__file__).parent.glob("*.py")])
+    maker = f"{content_hash(*sources)} {duckdb.__version__} {pa.__version__}"
+    return zlib.crc32(body, zlib.crc32(maker.encode())).to_bytes(_CHECKSUM_BYTES, "big")
