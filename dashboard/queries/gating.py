@@ -9,7 +9,8 @@ from collector.store.series import series_id
 from dashboard.analysis.compare import Comparison
 from dashboard.analysis.gate import Gate, GateRules, gate, is_mended
 from dashboard.queries.filters import Filters
-from dashboard.queries.reader import Reader, check_metric
+from dashboard.queries.metrics import check_metric
+from dashboard.queries.reader import Reader
 
 
 def gate_rules(percent: float | None, metrics: Iterable[str] | str, require_all: bool) -> GateRules:

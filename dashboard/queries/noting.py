@@ -23,7 +23,8 @@ from dashboard.analysis.incidents import metric_of
 from dashboard.example import is_example
 from dashboard.queries import answers
 from dashboard.queries.filters import parse_filters
-from dashboard.queries.reader import METRICS, Reader
+from dashboard.queries.metrics import METRICS
+from dashboard.queries.reader import Reader
 
 _MAX_WHO_BYTES = 320  # The longest e-mail address.
 _LEAST_ID_DIGITS = 4  # A slip of the hand must not pick a run.

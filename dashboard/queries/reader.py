@@ -1,7 +1,6 @@
 """Answers the pages' and commands' questions about a store, from an index and only the rows that they need."""
 
 import contextlib
-import difflib
 import functools
 import threading
 from collections.abc import Callable, Iterable, Sequence
@@ -15,7 +14,6 @@ from collector.comparable import Notes
 from collector.comparable.alike import HISTORY_FIELDS
 from collector.comparable.newest_rows import may_be_replaced, without_replaced_failures
 from collector.errors import StoreError, UsageError
-from collector.findings.wording import counted
 from collector.settings.table import COLUMNS
 from collector.store.disks import StoredFile
 from collector.store.schema import SETTING_COLUMNS, Row
@@ -23,60 +21,22 @@ from collector.store.store import MAX_ATTEMPTS, Store, open_store
 from collector.store.tables import ARROW_SCHEMA, LIST_COLUMNS, to_rows
 from dashboard.queries import frames, selection
 from dashboard.queries.contents import Contents
-from dashboard.queries.files import LIGHT_SCHEMA, SkippedFile, UnusableFileError
+from dashboard.queries.files import SkippedFile, UnusableFileError
 from dashboard.queries.filters import EVERYTHING, FILTER_COLUMNS, Filters
 from dashboard.queries.histories import CONTINUED, read_history
 from dashboard.queries.index import table_of
+from dashboard.queries.left_out import left_out
+from dashboard.queries.light_rows import LightRows
+from dashboard.queries.metrics import check_metric
+from dashboard.queries.summaries import HOSTS, LATEST, RUNS
 from dashboard.sql.database import ReadFailedError, Snapshot, notes_table
 
 T = TypeVar("T")
 
-METRICS = tuple(field.name for field in ARROW_SCHEMA if field.type in (pa.float64(), pa.int64()))
-
-_METRIC_WORDS = {
-    "latency": "latency_p50_ms",
-    "p99": "latency_p99_ms",
-    "throughput": "items_per_s",
-    **dict.fromkeys(("startup", "start-up"), "time_to_first_result_ms"),
-}
-
-# Several times a large team's series. A light row takes about 1.5 KB in a table and 5 KB as a `Row`.
-_MAX_CACHED_ROWS = 15_000
 _MAX_CACHED_ANSWERS = 64
 _MAX_IDS_OFFERED = 5
 
 _SCALAR_COLUMNS = [name for name in ARROW_SCHEMA.names if name not in LIST_COLUMNS]
-
-# The index's form of `comparable.newest_of_each_series`.
-_LATEST = """
-    , newest AS (SELECT series_key, max(measured_at) AS measured_at FROM passing GROUP BY ALL)
-    SELECT series_id, id, spot
-    FROM (
-        SELECT series_key, max(id) AS id, arg_max(spot, id) AS spot
-        FROM passing SEMI JOIN newest USING (series_key, measured_at) GROUP BY ALL
-    ) JOIN series USING (series_key)
-    ORDER BY model, device, batch_size, precision, phase,
-        list_transform(regexp_extract_all(item_shapes, '[0-9]{1,18}'), lambda size: size::BIGINT), series_id
-"""
-_RUNS = """
-    SELECT run_id, min(started_at) AS started_at, max(ended_at) AS ended_at, min(host) AS host, min(track) AS track,
-        min(source) AS source, sum(row_count)::BIGINT AS row_count, arg_max(tags, ended_at) AS tags
-    FROM (
-        SELECT context_key, min(measured_at) AS started_at, max(measured_at) AS ended_at, min(host) AS host,
-            min(track) AS track, min(source) AS source, count(*) AS row_count
-        FROM passing JOIN series USING (series_key) GROUP BY ALL
-    ) JOIN context USING (context_key)
-    GROUP BY run_id ORDER BY ended_at DESC, run_id
-"""
-_HOSTS = """
-    SELECT host, list_sort(list_distinct(list(device))) AS devices, max(last_report_at) AS last_report_at,
-        count(DISTINCT run_id) AS run_count, sum(row_count)::BIGINT AS row_count
-    FROM (
-        SELECT host, device, context_key, max(measured_at) AS last_report_at, count(*) AS row_count
-        FROM passing JOIN series USING (series_key) GROUP BY ALL
-    ) JOIN context USING (context_key)
-    GROUP BY host ORDER BY host
-"""
 
 
 class Reader:
@@ -87,8 +47,7 @@ class Reader:
         self._lock = threading.RLock()
         self._contents = Contents(store)
         self._answer = functools.lru_cache(_MAX_CACHED_ANSWERS)(self._contents.index.select)
-        self._light = LIGHT_SCHEMA.empty_table()
-        self._light_rows: dict[str, Row] = {}
+        self._light = LightRows(self._contents)
         self.refresh()
 
     def refresh(self) -> None:
@@ -141,12 +100,7 @@ class Reader:
     def warnings(self) -> list[str]:
         """All that is left out: files, notes, rows that are not understood, damaged lists, rows from the future."""
         with self._lock:
-            runs = self._contents.future.group_by("run_id", use_threads=False).aggregate(
-                [("id", "count"), *((name, "first") for name in ("id", "measured_at", "model", "host"))]
-            )
-            skipped = [f"Skipped {file.path}. {file.reason}" for file in self._contents.skipped]
-            skipped += [f"Skipped the note {path}. {reason}" for path, reason in self.skipped_notes.items()]
-            return [*skipped, *self._contents.partly_read, *map(_future_warning, runs.to_pylist())]
+            return left_out(self._contents)
 
     def select(self, text: str) -> Filters:
         """The filters for a run id, a row id, or text like `device=NAME tag.KEY=VALUE`. Some row passes them."""
@@ -171,7 +125,7 @@ class Reader:
         """Of the rows that pass, the latest, failures too, without raw timings and layers."""
 
         def newest_passing(wanted: Filters) -> list[Row]:
-            return self._as_light_rows(self._answer(wanted, _LATEST))
+            return self._light.rows(self._answer(wanted, LATEST))
 
         def read() -> list[Row]:
             rows = newest_passing(filters)
@@ -188,17 +142,15 @@ class Reader:
         """The retracted rows that would otherwise be their series' newest."""
 
         def read() -> list[Row]:
-            newest, standing = (self._answer(EVERYTHING, _LATEST, *more) for more in ([True], []))
-            return self._as_light_rows(
-                newest.filter(pc.invert(pc.is_in(newest["id"], standing["id"].combine_chunks())))
-            )
+            newest, standing = (self._answer(EVERYTHING, LATEST, *more) for more in ([True], []))
+            return self._light.rows(newest.filter(pc.invert(pc.is_in(newest["id"], standing["id"].combine_chunks()))))
 
         return self._steadily(read) if self.notes.in_force("retract") else []
 
     def light_rows(self, ids: Iterable[str]) -> list[Row]:
         """These rows without raw timings and layers. Unknown ids are left out."""
         wanted = list(ids)
-        return _in_order(wanted, self._steadily(lambda: self._as_light_rows(self._contents.index.find(wanted))))
+        return _in_order(wanted, self._steadily(lambda: self._light.rows(self._contents.index.find(wanted))))
 
     def rows(self, ids: Iterable[str]) -> list[Row]:
         """These rows whole, read from their files. Unknown ids are left out."""
@@ -216,7 +168,7 @@ class Reader:
         """These phases (by default, all) of the rows' cases, without raw timings and layers."""
         shared = {name: sorted({getattr(row, name) for row in rows}) for name in ("run_id", "model", "precision")}
         alike, query = Filters(**shared, phase=phases), "SELECT id, spot FROM passing ORDER BY measured_at, id"
-        found = self._steadily(lambda: self._as_light_rows(self._answer(alike, query, with_retracted))) if rows else []
+        found = self._steadily(lambda: self._light.rows(self._answer(alike, query, with_retracted))) if rows else []
         cases = {row.case_id for row in rows}
         return [other for other in found if other.case_id in cases]
 
@@ -238,11 +190,11 @@ class Reader:
 
     def runs(self, filters: Filters = EVERYTHING) -> pd.DataFrame:
         """The runs with rows that pass, newest first."""
-        return frames.to_frame(self._steadily(lambda: self._answer(filters, _RUNS)))
+        return frames.to_frame(self._steadily(lambda: self._answer(filters, RUNS)))
 
     def hosts(self, filters: Filters = EVERYTHING) -> pd.DataFrame:
         """Each host with its last report."""
-        table = self._steadily(lambda: self._answer(filters, _HOSTS))
+        table = self._steadily(lambda: self._answer(filters, HOSTS))
         return frames.to_frame(table).assign(devices=pd.Series(table["devices"].to_pylist(), dtype=object))
 
     def values(self, column: str, filters: Filters = EVERYTHING, with_retracted: bool = False) -> list[Any]:
@@ -324,44 +276,10 @@ class Reader:
         return StoreError(f"The files of {self.store} kept changing or failing while they were read. Try again.")
 
     def _latest_table(self) -> pa.Table:
-        found = self._answer(EVERYTHING, _LATEST)
+        found = self._answer(EVERYTHING, LATEST)
         found = found.filter(pc.is_in(found["id"], pa.array([row.id for row in self.latest_rows()], pa.string())))
-        table = self._light_table(found).select(_SCALAR_COLUMNS).add_column(0, "series_id", found["series_id"])
+        table = self._light.table(found).select(_SCALAR_COLUMNS).add_column(0, "series_id", found["series_id"])
         return table.append_column("retracted", pa.repeat(False, len(table)))
-
-    def _light_table(self, found: pa.Table) -> pa.Table:
-        """The light rows for a table of ids and spots, in its order."""
-        if len(self._light) > _MAX_CACHED_ROWS + len(found):
-            self._light, self._light_rows = LIGHT_SCHEMA.empty_table(), {}
-        missing = found.filter(pc.invert(pc.is_in(found["id"], self._light["id"].combine_chunks())))
-        if len(missing):
-            fetched = self._contents.rows(missing["spot"].to_numpy(), whole=False)
-            self._light = pa.concat_tables([self._light, *fetched]).combine_chunks()
-        return self._light.take(pc.index_in(found["id"], self._light["id"].combine_chunks()))
-
-    def _as_light_rows(self, found: pa.Table) -> list[Row]:
-        ids = found["id"].to_pylist()
-        if not self._light_rows.keys() >= set(ids):
-            table = self._light_table(found)  # This may forget rows.
-            new = table.filter(pa.array([row_id not in self._light_rows for row_id in ids], pa.bool_()))
-            self._light_rows.update((row.id, row) for row in to_rows(new))
-        return [self._light_rows[row_id] for row_id in ids]
-
-
-def check_metric(name: str) -> None:
-    if name not in METRICS:
-        word = _METRIC_WORDS.get(name.lower(), name.lower())
-        nearest = difflib.get_close_matches(word, [each for each in METRICS if word in each] or METRICS, 1, 0)[0]
-        raise UsageError(f"There is no numeric column named {name!r}. Did you mean {nearest}?")
-
-
-def _future_warning(run: dict[str, Any]) -> str:
-    host = f" on {run['host_first']}" if run["host_first"] else ""
-    return (
-        f"The run {run['run_id'][:8]} has {counted(run['id_count'], 'row')} from the future, such as {run['id_first']} "
-        f"({run['model_first']}{host}, {run['measured_at_first']:%Y-%m-%d %H:%M} UTC). Until then they count only in "
-        "SQL's measurements view. Check that host's clock, or the import's --timezone."
-    )
 
 
 def _in_order(ids: Sequence[str], rows: Sequence[Row]) -> list[Row]:
