@@ -1,0 +1,29 @@
+"""History and Compare on the rows of loads."""
+
+from playwright.sync_api import expect
+
+from collector.store.series import series_id
+from collector.store.store import open_store
+from tests.browser.driver import serve
+from tests.rows import days_ago, load_row
+
+
+def night(days, served=9000.0, p99_ms=2.0):
+    warm = days_ago(days, tags={"night": str(days)})
+    fixed = load_row(warm, 4000.0, p99_ms, offered_per_s=4000.0, latency_p50_ms=p99_ms and 1.0)
+    return [warm, load_row(warm, served, 1.0), fixed]
+
+
+def test_a_lower_rate_a_longer_tail_and_an_overload_are_shown(visit, tmp_path):
+    nights = [*map(night, range(5, 13)), *(night(days, 7200.0, 3.0) for days in (4, 3, 2)), night(1, 7200.0, None)]
+    (store := open_store(tmp_path)).append([row for rows in nights for row in rows])
+    with serve(store) as (url, _):
+        tab = visit(url)
+        tab.open("History", series=series_id(nights[0][2]))
+        for words in ("12 points, 1 step", "Overloaded", "stopped holding a load", "p99 2.00 to 3.00 ms"):
+            expect(tab.main).to_contain_text(words)
+        expect(tab.main).to_contain_text("9,000 to 7,200 a second")
+
+        tab.open("Compare", a="tag.night=5 phase=load", b="tag.night=2")
+        for words in ("2 slower", "3.00 ms p99", "7,200 a second"):
+            expect(tab.main).to_contain_text(words)
