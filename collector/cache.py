@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import msgspec
-import platformdirs
 from filelock import FileLock, Timeout
 
 from collector import __version__
+from collector.cache_folder import cache_folder
 from collector.errors import UsageError
 
 DEFAULT_LIMIT_GIB = 20.0
@@ -51,7 +51,7 @@ class Cache:
 
     @classmethod
     def from_environment(cls) -> "Cache":
-        root = Path(os.environ.get("TRTSCOPE_CACHE") or platformdirs.user_cache_dir("trtscope")).absolute()
+        root = cache_folder()
         limit = os.environ.get("TRTSCOPE_CACHE_GIB") or DEFAULT_LIMIT_GIB
         try:
             root.mkdir(parents=True, exist_ok=True)

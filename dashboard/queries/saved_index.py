@@ -4,6 +4,7 @@ It is only a starting point: `Contents` compares it with the store's listing bef
 """
 
 import contextlib
+import hashlib
 import os
 import zlib
 from collections.abc import Collection
@@ -14,15 +15,15 @@ import msgspec
 import pyarrow as pa
 
 import collector
-from collector.cache import Cache, cache_key, content_hash
-from collector.errors import UsageError
+from collector.cache_folder import cache_folder
 from collector.store.disks import LocalDisk, StoredFile
 from collector.store.store import Store
 
 # Reading less than this takes about a second.
 _LEAST_FILES, _LEAST_BYTES = 100, 50 << 20
 
-_NAME = "index"
+_FOLDER = "trtscope-indexes"  # TRTSCOPE_CACHE may name a folder that holds other things too.
+_MOST_STORES = 8
 _CHECKSUM_BYTES = 4
 
 
@@ -48,28 +49,23 @@ def is_worth_saving(files: Collection[StoredFile]) -> bool:
 def load(store: Store) -> SavedIndex | None:
     """None if there is none, it is damaged, or other code wrote it."""
     try:
-        folder = Cache.from_environment().root / _key(store)
-        content = memoryview((folder / _NAME).read_bytes())
-    except (OSError, UsageError):
+        content = memoryview(_path(store).read_bytes())
+    except OSError:
         return None
     checksum, body = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
-    if checksum != _checksum(body):
-        return None
-    with contextlib.suppress(OSError):
-        os.utime(folder)
-    return msgspec.msgpack.decode(body, type=SavedIndex)
+    return msgspec.msgpack.decode(body, type=SavedIndex) if checksum == _checksum(body) else None
 
 
 def save(store: Store, saved: SavedIndex) -> None:
     """A cache that cannot be written costs only time."""
-    content = bytearray()
+    content, path = bytearray(), _path(store)
     msgspec.msgpack.Encoder().encode_into(saved, content, _CHECKSUM_BYTES)
     content[:_CHECKSUM_BYTES] = _checksum(memoryview(content)[_CHECKSUM_BYTES:])
-    with contextlib.suppress(OSError, UsageError):
-        cache = Cache.from_environment()
-        (folder := cache.root / _key(store)).mkdir(mode=0o700, exist_ok=True)  # Others may have no right to the store.
-        LocalDisk().publish(str(folder / _NAME), pa.py_buffer(content))
-        cache.trim()
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # Others may have no right to the store.
+        LocalDisk().publish(str(path), pa.py_buffer(content))
+        for old in sorted(path.parent.iterdir(), key=lambda each: each.stat().st_mtime)[:-_MOST_STORES]:
+            old.unlink()
 
 
 def packed(table: pa.Table) -> bytes:
@@ -83,12 +79,12 @@ def unpacked(content: bytes) -> pa.Table:
     return pa.ipc.open_stream(content).read_all()
 
 
-def _key(store: Store) -> str:
-    return cache_key("index", str(store))
+def _path(store: Store) -> Path:
+    return cache_folder() / _FOLDER / hashlib.sha256(os.fsencode(str(store))).hexdigest()[:24]
 
 
 def _checksum(body: memoryview) -> bytes:
     """It also covers the code that decides what an index holds, which may change under one version number."""
     sources = sorted([*Path(collector.__file__).parent.rglob("*.py"), *Path(__file__).parent.glob("*.py")])
-    maker = f"{content_hash(*sources)} {duckdb.__version__} {pa.__version__}"
-    return zlib.crc32(body, zlib.crc32(maker.encode())).to_bytes(_CHECKSUM_BYTES, "big")
+    maker = b"".join(map(Path.read_bytes, sources)) + f"{duckdb.__version__} {pa.__version__}".encode()
+    return zlib.crc32(body, zlib.crc32(maker)).to_bytes(_CHECKSUM_BYTES, "big")

@@ -1,6 +1,7 @@
 """A reader that starts from the saved index answers as one that reads every file."""
 
 import os
+import shutil
 import stat
 from pathlib import Path
 
@@ -80,12 +81,19 @@ def test_only_new_files_are_read_unless_the_saved_index_is_damaged(store, cache,
     store.append([days_ago(0)])
     expected = answers(store)
     assert set(scanned) == set(store.files()) - old
-    (saved,) = cache.glob("index-*/index")
+    (saved,) = cache.glob("*/*")
     assert stat.S_IMODE(saved.parent.stat().st_mode) == 0o700
     for damaged in (saved.read_bytes().replace(b"large", b"wrong"), b""):
         scanned.clear()
         saved.write_bytes(damaged)
         assert answers(store) == expected and set(scanned) == set(store.files())
+
+
+def test_only_the_newest_indexes_are_kept(store, cache, monkeypatch):
+    monkeypatch.setattr(saved_index, "_MOST_STORES", 1)
+    (old,) = cache.glob("*/*")
+    Reader(open_store(shutil.copytree(store.root, cache.parent / "another")))
+    assert len(list(cache.glob("*/*"))) == 1 and not old.exists()
 
 
 def test_a_cache_that_cannot_be_used_is_no_error(store, monkeypatch):
