@@ -68,20 +68,20 @@ def late(warm, is_late=False):
     [
         (busy, 7200.0, 11000.0, "served_per_s", -20),
         (found, 5600.0, 9000.0, "offered_per_s", -20),
-        (lambda warm, *p99: fixed(warm, *p99, latency_p50_ms=1.0), 2.4, 1.5, "latency_p99_ms", 20),
+        (lambda warm, *p99: fixed(warm, *p99, latency_p50_ms=1.0), 2.8, 1.5, "latency_p99_ms", 40),
         (lambda warm, *p99: fixed(warm, *p99, latency_p99_ms=None), 2.4, 1.5, "latency_p50_ms", 20),
-        (lambda warm, *p99: fixed(warm, *p99, soak_s=60.0), 2.4, 1.5, "latency_p99_ms", 20),
+        (lambda warm, *p99: fixed(warm, *p99, soak_s=60.0), 2.8, 1.5, "latency_p99_ms", 40),
         (first_sight, 240.0, 100.0, "latency_p50_ms", 20),
     ],
 )
 def test_each_kind_is_judged_by_its_own_figure_and_can_be_accepted(make, worse, better, metric, percent):
-    improved = [replace(row, model="improved") for row in history(make, [()] * 8 + [(better,)] * 4)]
-    results = stored(history(make, [()] * 8 + [(worse,)] * 4), improved)
+    improved = [replace(row, model="improved") for row in history(make, [()] * 8 + [(better,)] * 5)]
+    results = stored(history(make, [()] * 8 + [(worse,)] * 5), improved)
     (slower,) = (alerts := results.check()).regressions
     assert (slower.row.model, slower.metric, round(slower.change_percent)) == ("resnet50", metric, percent)
     results.accept(alerts.incidents[0].id, "Known.")
     assert not results.check()
-    for _ in range(6):
+    for _ in range(7):
         stored([make(days_ago(0), worse * (1 + percent / 100))])
     assert len(results.check().regressions) == 1
 
@@ -177,8 +177,13 @@ def test_flat_searches_and_queues_raise_no_alarm():
     def queues(random, nights):
         return np.exp(random.normal(0, 0.01, nights)) * np.where(np.arange(nights) == 29, 3, 1)
 
+    def tails(random, nights):
+        return np.exp(random.normal(0, 0.03, nights)) * np.where(np.isin(np.arange(nights), (27, 28, 29)), 2, 1)
+
     assert false_alarms(found(days_ago(0)), "offered_per_s", searches) == 0
     assert false_alarms(fixed(days_ago(0)), "latency_p50_ms", queues) == 0
+    assert false_alarms(fixed(days_ago(0)), "latency_p99_ms", tails) == 0
+    assert false_alarms(fixed(days_ago(0)), "latency_p50_ms", tails) > 0
     assert false_alarms(days_ago(0), "latency_p50_ms", queues) > 0
 
 

@@ -15,7 +15,7 @@ def night(days, served=9000.0, p99_ms=2.0):
 
 
 def test_a_lower_rate_a_longer_tail_and_an_overload_are_shown(visit, tmp_path):
-    nights = [*map(night, range(5, 13)), *(night(days, 7200.0, 3.0) for days in (4, 3, 2)), night(1, 7200.0, None)]
+    nights = [*map(night, range(7, 13)), *(night(days, 7200.0, 3.0) for days in range(2, 7)), night(1, 7200.0, None)]
     (store := open_store(tmp_path)).append([row for rows in nights for row in rows])
     with serve(store) as (url, _):
         tab = visit(url)
@@ -24,6 +24,6 @@ def test_a_lower_rate_a_longer_tail_and_an_overload_are_shown(visit, tmp_path):
             expect(tab.main).to_contain_text(words)
         expect(tab.main).to_contain_text("9,000 to 7,200 a second")
 
-        tab.open("Compare", a="tag.night=5 phase=load", b="tag.night=2")
+        tab.open("Compare", a="tag.night=7 phase=load", b="tag.night=2")
         for words in ("2 slower", "3.00 ms p99", "7,200 a second"):
             expect(tab.main).to_contain_text(words)
