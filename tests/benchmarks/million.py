@@ -1,10 +1,11 @@
-"""The dashboard and `check` on a team's year of results, and on a hundredth of it.
+"""The dashboard on a team's year of results, and on a hundredth of it.
 
 python -m tests.benchmarks.million [FOLDER]      FOLDER keeps the made-up stores (1 GB) for the next time.
 """
 
-import json
+import os
 import re
+import shutil
 import statistics
 import sys
 import tempfile
@@ -13,9 +14,8 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from tests.benchmarks.team_store import SLOWED_CASES, team_store
+from tests.benchmarks.team_store import team_store
 from tests.browser.driver import PAGES, TEXT_DRAWN, Dashboard, chromium, serve
-from tests.cli import dashboard
 
 ROUNDS = 7
 VIEWPORT = {"width": 1440, "height": 900}
@@ -44,6 +44,7 @@ def change_filter(tab, title, key, option):
 
 
 def measure(browser, store):
+    shutil.rmtree(os.environ["TRTSCOPE_CACHE"], ignore_errors=True)
     start = time.perf_counter()
     with serve(store) as (url, server), browser.new_context(viewport=VIEWPORT) as context:
         seconds = {"starting the server": time.perf_counter() - start}
@@ -64,18 +65,14 @@ def measure(browser, store):
             lambda: (tab.main.locator("tr.ts-opens a").first.click(), tab.settle("Measurement"))
         )
         peak_kb = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())[1])
-    start = time.perf_counter()
-    checked = json.loads(dashboard("check", "--json", "--results", store, code=None).stdout)
-    seconds["check"] = time.perf_counter() - start
-    found = f"{len(checked['regressions'])} slower series in {len(checked['incidents'])} incidents"
-    print(f"{store.name}: check found {found}; {3 * len(SLOWED_CASES)} were planted in the year, with one cause.")
     return {**seconds, "the server's peak memory (GB)": peak_kb * 1024 / 1e9}
 
 
 if __name__ == "__main__":
     parent = Path(sys.argv[1] if sys.argv[1:] else tempfile.mkdtemp())
     stores = [team_store(parent, rows) for rows in (10_000, 1_000_000)]
-    with chromium() as browser:
+    with chromium() as browser, tempfile.TemporaryDirectory() as folder:
+        os.environ["TRTSCOPE_CACHE"] = f"{folder}/cache"  # Each server builds its index anew.
         rounds = [[measure(browser, store) for store in stores] for _ in range(ROUNDS)]
     print(f"{'Median seconds (worst)':<32}{'10,000 rows':>16}{'1,000,000':>16}")
     for name in rounds[0][0]:
