@@ -18,6 +18,11 @@ def run(*command, **options):
     return done
 
 
+def install(venv, package):
+    """Compiling every module would take longer than compiling those that are imported."""
+    run(sys.executable, "-m", "pip", "--python", venv / "bin/python", "install", "-q", "--no-compile", package)
+
+
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
@@ -30,7 +35,7 @@ def test_the_collector_measures_on_python_3_10_without_the_dashboards_libraries(
     if python is None or subprocess.run([python, "-V"], capture_output=True).returncode:
         pytest.skip("There is no Python 3.10.")
     run(python, "-m", "venv", "--without-pip", tmp_path)
-    run(sys.executable, "-m", "pip", "--python", tmp_path / "bin/python", "install", "-q", wheel)
+    install(tmp_path, wheel)
     installed = {path.name for path in tmp_path.glob("lib/*/site-packages/*")}
     assert "onnx" in installed and not installed & {"duckdb", "streamlit", "plotly", "pandas"}
     flags = ["--backend=cpu", "--precision=fp16,int8", "--quick", "--json"]
@@ -43,7 +48,7 @@ def test_the_collector_measures_on_python_3_10_without_the_dashboards_libraries(
     assert refused.returncode == 2 and "Python 3.11" in refused.stderr
 
     # JetPack 6 has this pandas, which was built for NumPy 1 and cannot be imported beside NumPy 2.
-    run(sys.executable, "-m", "pip", "--python", tmp_path / "bin/python", "install", "-q", "pandas==1.3.5")
+    install(tmp_path, "pandas==1.3.5")
     assert subprocess.run([tmp_path / "bin/python", "-c", "import pandas"], capture_output=True).returncode
     done = run(tmp_path / "bin/trt-collect", "run", "builtin:tiny", *flags, cwd=tmp_path)
     assert "Traceback" not in done.stderr

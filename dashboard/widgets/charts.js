@@ -7,27 +7,14 @@ if (!window.trtscopeDrawsCharts) {
     toImageButtonOptions: { filename: "trtscope", scale: 2 },
   };
 
-  const add = (name, attributes) => document.head.append(Object.assign(document.createElement(name), attributes));
-
-  const LONGEST_WAIT_MS = 2000;
-  const textIsDrawn = () =>
+  // Loading takes most of a second, so the first page does it even with no chart. The HTML report brings it along.
+  const plotlyLoaded =
+    window.Plotly ??
     new Promise((done) => {
-      const until = performance.now() + LONGEST_WAIT_MS;
-      const look = () => {
-        const isDrawn = document.querySelector(".ts-footer") && !trtscopeHasPlaceholders();
-        setTimeout(isDrawn || performance.now() > until ? done : look, 30);
-      };
-      look();
+      const script = Object.assign(document.createElement("script"), { src: "./plotly.js" });
+      script.onload = script.onerror = done;
+      document.head.append(script);
     });
-
-  // Running Plotly's script stops the page for most of a second. So the first page does it, even with no chart, but
-  // after its text. The HTML report brings it along.
-  const loadPlotly = async () => {
-    add("link", { rel: "preload", as: "script", href: "./plotly.js" });
-    await textIsDrawn();
-    await new Promise((done) => add("script", { src: "./plotly.js", onload: done, onerror: done }));
-  };
-  const plotlyLoaded = window.Plotly ?? loadPlotly();
 
   const NARROW_PX = 480;
   const LINE_PX = 15;

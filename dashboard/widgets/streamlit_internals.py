@@ -19,14 +19,13 @@ STYLE = """
 
 # Follows a link in a table, a card or a chart, where `st.page_link` cannot stand. A plain link would load the whole
 # application again, and `st.switch_page` adds two entries to the history. Streamlit follows the browser's history,
-# so this adds one entry and tells it. A placeholder stands for an element whose script is still being fetched.
+# so this adds one entry and tells it.
 SCRIPT = """
 window.trtscopeFollow = (address) => {
   if (address.pathname !== location.pathname) document.querySelector("[data-testid=stMain]").scrollTo(0, 0);
   history.pushState({}, "", address.href);
   dispatchEvent(new PopStateEvent("popstate"));
 };
-window.trtscopeHasPlaceholders = () => Boolean(document.querySelector("[data-testid=stSkeleton]"));
 """
 
 
