@@ -44,6 +44,11 @@ def is_confirmed(row: Row) -> bool:
     return row.search_step is None and (row.process_count or 0) > 1
 
 
+def wrong_on_streams(rows: Iterable[Row]) -> Row | None:
+    """Of a setting's rows, one that went wrong on several streams. Another count that passed was only lucky."""
+    return next((row for row in rows if row.status == "invalid" and (row.streams or 1) > 1), None)
+
+
 @dataclass(frozen=True)
 class Held:
     """The highest rate that a curve is known to hold within a p99."""

@@ -3,6 +3,7 @@
 from collector.capabilities import capabilities
 from collector.comparable import Peers
 from collector.comparable.alike import LOAD_COLUMNS, PHASE_COLUMNS, without
+from collector.comparable.loads import wrong_on_streams
 from collector.findings.finding import Diagnosis, Observation
 from collector.findings.peers import ASSUMED_MARGIN
 from collector.findings.wording import counted, figure, ms, size, times
@@ -38,7 +39,7 @@ def idle_gpu(row: Row, peers: Peers) -> Observation | None:
         return None
     usable = (each for each in peers.like(row, "streams") if _served(each) and each.status in ("ok", row.status))
     sweep = in_order(usable, ["streams"])
-    if not _served(row):
+    if not _served(row) or (row.status == "ok" and wrong_on_streams(peers.like(row, *LOAD_COLUMNS))):
         return None
     most = max(map(_served, sweep))
     enough = next(each for each in sweep if _served(each) >= NEARLY_THE_MOST * most)

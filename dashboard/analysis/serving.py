@@ -14,6 +14,7 @@ from collector.comparable.loads import (
     is_search_answer,
     setting_of,
     software_of,
+    wrong_on_streams,
 )
 from collector.comparable.noted import Notes
 from collector.comparable.recommendable import FORGET_AFTER
@@ -82,9 +83,8 @@ def wrong_in_a_soak(warm: Row, curves: Iterable[Curve]) -> Excluded | None:
 
 
 def _wrong_on_streams(curve: Curve, others: Iterable[Curve]) -> tuple[str, str] | None:
-    """Such a fault is rare, so another count of streams that passed was only lucky."""
-    wrong = (row for other in others for row in other.rows if row.status == "invalid" and other.streams > 1)
-    if curve.streams > 1 and curve.row.status == "ok" and (row := next(wrong, None)):
+    rows = (row for other in others for row in other.rows)
+    if curve.streams > 1 and curve.row.status == "ok" and (row := wrong_on_streams(rows)):
         return f"invalid: its outputs went wrong on {row.streams} streams", "invalid"
     return None
 

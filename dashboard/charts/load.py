@@ -53,7 +53,7 @@ def rate_chart(served: Served, budget_ms: float | None, streams: Sequence[int] =
     for curve in drawn:
         turn, place = divmod(places.index(curve.streams), len(style.OTHER_COLOURS))
         colour, dash = style.OTHER_COLOURS[place], style.DASHES[turn % len(style.DASHES)]
-        held = None if budget_ms is None else curve.held(budget_ms)
+        held = served.held(curve, budget_ms)
         traces += [_line(curve, colour, dash), _without_p99(curve, colour)]
         for row, name, marker in ((knee(curve.points), "knee", _KNEE), (held and held.row, "rate found", _FOUND)):
             if row:
@@ -175,7 +175,7 @@ def streams_chart(lines: Sequence[Named]) -> go.Figure:
                 "line": {"color": colour, "width": 1.2 if first.is_imported else 2, "dash": dash},
                 "marker": {
                     "color": colour,
-                    "size": 12 if first.status == "invalid" else 9,
+                    "size": [12 if row.status == "invalid" else 9 for row in line.rows],
                     "symbol": [style.symbol(row, symbol) for row in line.rows],
                     "line": {"width": 0},
                 },

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from collector.comparable import ALIKE_COLUMNS, Excluded, newest
 from collector.comparable.alike import PHASE_COLUMNS, without
-from collector.comparable.loads import Curve, curves, is_search_answer, setting_of, software_of
+from collector.comparable.loads import Curve, Held, curves, is_search_answer, setting_of, software_of, wrong_on_streams
 from collector.phases import SHAPE_CHANGE, WARM
 from collector.shape_labels import ShapeLabels
 from collector.store.schema import Row
@@ -28,6 +28,7 @@ class Served:
     name: str
     curves: list[Curve]
     newest_warm: Row | None
+    wrong: Row | None  # One that went wrong on several streams, gathered or not.
 
     @property
     def warm(self) -> Row | None:
@@ -53,8 +54,9 @@ class Served:
 
     @property
     def row(self) -> Row:
-        """The newest that has timings, to read the setting and its marks from."""
-        return newest([row for row in self.rows if row.is_timed] or self.rows)
+        """The newest that has timings, to read the setting and its marks from. In a tie, on the fewest streams."""
+        rows = [row for row in self.rows if row.is_timed] or self.rows
+        return max(rows, key=lambda row: (row.measured_at, -(row.streams or 1)))
 
     @property
     def searched_ms(self) -> float | None:
@@ -64,6 +66,13 @@ class Served:
 
     def budget_ms(self, asked_ms: float | None) -> float | None:
         return self.searched_ms if asked_ms is None else asked_ms
+
+    def fault(self, curve: Curve) -> Row | None:
+        """The row whose wrong outputs speak against this curve."""
+        return curve.row if curve.row.status == "invalid" else self.wrong if curve.streams > 1 else None
+
+    def held(self, curve: Curve, budget_ms: float | None) -> Held | None:
+        return None if budget_ms is None or self.fault(curve) else curve.held(budget_ms)
 
 
 @dataclass(frozen=True)
@@ -112,10 +121,14 @@ def make_loads(rows: Sequence[Row], around: Sequence[Row] = ()) -> Loads:
         return " · ".join(filter(None, (said, shapes(row))))
 
     warm = {setting_of(row): row for row in WARM.rows(around)}
-    by_setting = defaultdict(list)
+    by_setting, wrong = defaultdict(list), {}
     for curve in curves(rows):
         by_setting[setting_of(curve.row), curve.gather].append(curve)
-    settings = [Served(name(own[0].row), own, warm.get(setting)) for (setting, _), own in by_setting.items()]
+        if fault := wrong_on_streams(curve.rows):
+            wrong[setting_of(fault)] = fault
+    settings = [
+        Served(name(own[0].row), own, warm.get(setting), wrong.get(setting)) for (setting, _), own in by_setting.items()
+    ]
     settings.sort(key=lambda each: [labels.order(column, getattr(each.row, column)) for column in _SETTING])
     soaks = [row for each in settings for curve in each.curves for row in labels.in_order(curve.soaks, ["asked_per_s"])]
     changes = [row for row in SHAPE_CHANGE.rows(rows) if row.latency_p50_ms]

@@ -19,7 +19,7 @@ from dashboard.widgets.tables import Column, table, text
 
 MOST_IMPORTS, MOST_SPANS = 6, 3
 
-_Line = tuple[Curve, float | None]  # With its budget.
+_Line = tuple[Curve, float | None, Served]  # With its budget and its setting.
 
 
 def rate_cards(settings: Sequence[Served], asked_ms: float | None, opens: str | None) -> list[Html]:
@@ -90,14 +90,15 @@ def rates_table(settings: Sequence[Served], asked_ms: float | None, *, linked: b
         return (rate(row, row.served_per_s), parts.outcome_badges(row)) if row else None
 
     def within(line: _Line) -> Content:
-        curve, budget_ms = line
+        curve, budget_ms, served = line
         if budget_ms is None or not curve.points:
             return None
-        held = curve.held(budget_ms)
+        held = served.held(curve, budget_ms)
         return tag("b", rate(held.row, held.per_s)) if held else parts.quiet("none")
 
     def p99(line: _Line) -> Content:
-        held = None if line[1] is None else line[0].held(line[1])
+        curve, budget_ms, served = line
+        held = served.held(curve, budget_ms)
         return labels.number(held.p99_ms) if held else None
 
     def turn(line: _Line) -> Content:
@@ -123,17 +124,18 @@ def rates_table(settings: Sequence[Served], asked_ms: float | None, *, linked: b
         Column("GPU memory", memory, "number"),
         text("Remarks", lambda line: (said := _remarks(*line)) and parts.quiet(said)),
     ]
-    groups = [(title(each), [(curve, each.budget_ms(asked_ms)) for curve in each.curves]) for each in settings]
+    groups = [(title(each), [(curve, each.budget_ms(asked_ms), each) for curve in each.curves]) for each in settings]
     return table(columns, groups=groups)
 
 
-def _remarks(curve: Curve, budget_ms: float | None) -> str:
+def _remarks(curve: Curve, budget_ms: float | None, served: Served) -> str:
     if not curve.row.is_timed:
         return f"{curve.row.status.capitalize()}: {labels.shorten(curve.row.error or 'no cause was recorded', 300)}"
+    if fault := served.fault(curve):
+        where = "" if fault is curve.row else f" on {labels.phrase('streams', fault.streams)}"
+        return f"The outputs failed the check{where}."
     if budget_ms is None or not curve.points:
         return ""
-    if curve.row.status == "invalid":
-        return "The outputs failed the check."
     held = curve.held(budget_ms)
     answers = [row for row in curve.points if is_search_answer(row) and row.p99_budget_ms == budget_ms]
     if held is None:

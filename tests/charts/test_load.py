@@ -1,6 +1,7 @@
 """What the Load page draws, without a browser."""
 
 import pytest
+from msgspec.structs import replace
 
 from collector.comparable import exclusions
 from collector.comparable.loads import curves
@@ -85,6 +86,15 @@ def test_unlike_settings_share_no_curve_and_no_name_and_other_tracks_are_not_cur
         "FP16 · batch 8 · host other",
     ]
     assert {row.track for row in current_rows(shown_rows(rows), exclusions(rows))} == {"main"}
+
+
+def test_wrong_outputs_on_some_streams_leave_a_rate_only_for_one_stream():
+    wrong = replace(load_row(WARM, 3000.0, 1.0, streams=4), **INVALID)
+    (served,) = loads(WARM, *search(WARM, 1, 1000.0), wrong, *search(WARM, 8, 5000.0)).settings
+    assert served.row.status == "ok" and marked(rate_chart(served, 5.0), "star") == [(680, 4.25)]
+    table = rates_table([served], None, linked=False)
+    assert "<b>680</b>" in table and "3,400" not in table
+    assert "failed the check.<" in table and "failed the check on 4 streams." in table
 
 
 def test_trtexec_on_several_streams_is_drawn_beside_ours_and_told_apart():

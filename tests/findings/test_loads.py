@@ -21,6 +21,7 @@ def test_streams_with_wrong_outputs_are_a_problem_and_no_advice():
     (finding,) = found(rows, "wrong-on-streams")
     assert (len(finding.cases), finding.severity) == (1, "problem") and "4 streams" in finding.message
     assert finding.command.endswith("--streams 1 --soak 60") and not found(rows, "idle-gpu")
+    assert not found([*rows, load_row(warm, 9000.0, 1.0, streams=16)], "idle-gpu")  # It was only lucky.
     assert not found([replace(row, **INVALID) for row in rows], "wrong-on-streams")
 
 
@@ -95,10 +96,12 @@ def test_a_case_is_not_told_of_again_for_each_of_its_loads():
     assert explain([warm, *rows]) == explain([warm]) and len(explain([warm])) == 5
 
 
-def test_only_a_finding_about_a_load_measures_the_load_again():
+def test_only_a_finding_about_a_load_or_wrong_outputs_measures_the_load_again():
     command = "trt-collect run m.onnx --streams 1,4 --rate=500 --p99-ms 2 --soak 60 --batch 8"
     warm = make_row(command=command, latency_p99_ms=5.0)
     (unstable,) = found([warm], "unstable")
     assert unstable.command == "trt-collect run m.onnx --batch 8 --processes 5 --duration 5"
+    (wrong,) = found([replace(warm, **INVALID, output_repeatable=False)], "unrepeatable-output")
+    assert wrong.command == command
     (drift,) = found([soak(warm, latency_p50_ms=lambda at: 1 + (at >= 20) / 4)], "soak-drift")
     assert drift.command == "trt-collect run m.onnx --streams 1,4 --rate=500 --p99-ms 2 --batch 8 --soak 240"
