@@ -1,6 +1,7 @@
 """A setting's current curves, and the rate that one holds."""
 
 import pytest
+from msgspec.structs import replace
 
 from collector.comparable.loads import curves, setting_of
 from tests.rows import INVALID, days_ago, load_row
@@ -107,7 +108,7 @@ def test_a_soak_that_broke_refutes_its_rate_until_one_as_long_holds(p99_ms):
 
 
 def test_a_brief_run_does_not_clear_a_soak_whose_outputs_went_wrong():
-    assert held([soak(days_ago(3), 500, 1.0, **INVALID), at(days_ago(1), 1000, 1.0)], 2) is None
+    assert held([replace(soak(days_ago(3), 500, 1.0), **INVALID), at(days_ago(1), 1000, 1.0)], 2) is None
 
 
 @pytest.mark.parametrize("fault", [INVALID, {"status": "failed", "load_outcome": None}])
