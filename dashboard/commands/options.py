@@ -33,7 +33,7 @@ Where = Annotated[
 
 _MAX_WARNINGS = 10
 
-# Each file costs about 5 ms to open, so this many take seconds.
+# Each file costs about 10 ms to open, so this many take seconds.
 _MANY_FILES = 1000
 
 
