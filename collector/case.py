@@ -258,7 +258,8 @@ class Case(BuilderSettings, frozen=True, kw_only=True):
     )] = ()
     rates: Annotated[tuple[float, ...], Setting(
         "1000,4000", "Also serve so many items a second, arriving at random.",
-        values.rising(number(1e9, " of items a second")), flag="rate", plural="rates", repeatable=True, typed=_listed,
+        values.parse_rates, flag="rate", plural="rates", repeatable=True,
+        typed=lambda rates: [values.format_rates(rates)],
         column=Column("Rate", "{:,.10g} a second", "asked_per_s", phase=LOAD.name),
     )] = ()
     p99_ms: Annotated[float | None, Setting(

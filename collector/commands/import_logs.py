@@ -103,7 +103,8 @@ def _describe(row: "Row") -> str:
     from collector.findings.wording import ms
 
     precision = "precision unknown" if row.precision == "unknown" else row.precision
-    case = f"{row.model}, {precision}, batch {row.batch_size or 'unknown'}, on {row.device or 'an unknown device'}"
+    work = f"batch {row.batch_size or 'unknown'}" + (f", {row.streams} streams" if (row.streams or 1) > 1 else "")
+    case = f"{row.model}, {precision}, {work}, on {row.device or 'an unknown device'}"
     medians = (("latency", row.latency_p50_ms), ("compute", row.compute_p50_ms))
     figures = [f"{metric} {ms(value)}" for metric, value in medians if value is not None]
     if row.items_per_s:

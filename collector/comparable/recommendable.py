@@ -41,11 +41,12 @@ def exclusions(rows: Sequence[Row], named: Collection[str] = (), notes: Notes = 
     """
     warm = WARM.rows(rows)
     current = _Current(warm, named, notes)
-    found = ((row, current.fault(row) or _fault(row)) for row in warm)
+    found = ((row, current.fault(row) or own_fault(row)) for row in warm)
     return {row.id: Excluded(row, fault[1], fault[0]) for row, fault in found if fault}
 
 
-def _fault(row: Row) -> tuple[str, str] | None:
+def own_fault(row: Row) -> tuple[str, str] | None:
+    """The code and the reason, if the row is not to be recommended however current it is."""
     if not row.is_timed:
         return row.status, f"{row.status}: {row.error or 'no cause was recorded'}"
     if row.status == "invalid":

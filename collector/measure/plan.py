@@ -25,6 +25,7 @@ from collector.models.model import Model
 from collector.models.node_names import is_named_by
 from collector.models.pairing import original_binding
 from collector.models.shapes import Binding, bind_shapes, gathering_profile
+from collector.phases import IDLE, LOAD, SHAPE_CHANGE, PhaseInfo
 from collector.settings.table import applicable, flag_name
 from collector.settings.values import nearest
 
@@ -87,6 +88,7 @@ class Planner:
         if misfits and misfits.keys() == {case.model for case in cases}:
             raise next(iter(misfits.values()))
         _check_kept_nodes(planned)
+        _check_phases(planned)
         return planned
 
     def _plan(self, case: Case) -> Plan:
@@ -105,6 +107,7 @@ class Planner:
             binding = fitted_binding(model, case)
             if case.gather and backend.tensorrt_engines and not (case.profile or case.is_saved_engine):
                 case = _with(case, profile=gathering_profile(binding))
+            _check_rates(case, binding)
             if case.reference:
                 self._check_reference(case, inspected, binding)
             if case.eval and check_eval(model.inputs, binding, case.eval, case.inputs):
@@ -194,6 +197,33 @@ def _checked_items(case: Case, model: Model, binding: Binding) -> int:
     return (
         min(open_data(model.inputs, case.inputs).item_count, MOST_CHECKED_ITEMS) if case.inputs else binding.batch_size
     )
+
+
+def _check_rates(case: Case, binding: Binding) -> None:
+    items = 1 if case.gather else binding.batch_size
+    if case.rates and 60 * min(case.rates) < items:
+        raise UsageError(
+            f"--rate {min(case.rates):g} is under one request a minute at batch {items}. Give items a second,"
+            " or time rare requests with --idle-gap."
+        )
+
+
+def _check_phases(plans: Sequence[Plan]) -> None:
+    """A phase that is named must be one that some case has."""
+
+    def has_range(plan: Plan) -> bool:
+        is_engine = capabilities(plan.platform.backend).tensorrt_engines
+        return is_engine and bool(plan.case.profile or plan.case.is_saved_engine)
+
+    needs: dict[PhaseInfo, tuple[Callable[[Plan], object], str]] = {
+        LOAD: (lambda plan: plan.case.has_load, "--streams, --rate or --p99-ms"),
+        IDLE: (lambda plan: plan.case.idle_gap_s, "--idle-gap"),
+        SHAPE_CHANGE: (has_range, "a TensorRT engine with a range of shapes, from --min-shapes and --max-shapes"),
+    }
+    for phase, (has, needed) in needs.items():
+        naming = [plan for plan in plans if phase.name in plan.case.phases and plan.failure is None]
+        if naming and not any(map(has, naming)):
+            raise UsageError(f"--phases: No case has a {phase.name} phase. That takes {needed}.")
 
 
 def _check_kept_nodes(plans: Sequence[Plan]) -> None:

@@ -41,6 +41,9 @@ _short.maxstring = 80
 shown = _short.repr
 
 
+_THOUSANDS = re.compile(r"\d,\d{3}|\d{1,3}(,\d{3})*,0\d\d(,\d{3})*")  # 1,500 or 50,000, but not 100,200
+
+
 def nearest(word: str, known: Collection[str]) -> str:
     """A sentence that offers the closest known word, or else lists them all."""
     spellings = {each.lower(): each for each in known}
@@ -171,6 +174,19 @@ def sweep(read: Callable[[object], T]) -> Callable[[object], tuple[T, ...]]:
 def rising(read: Callable[[object], N]) -> Callable[[object], tuple[N, ...]]:
     """Read several numbers that one case measures, one after another."""
     return lambda raw: tuple(sorted(sweep(read)(raw)))
+
+
+def parse_rates(raw: object) -> tuple[float, ...]:
+    for text in (each.strip() for each in as_list(raw) if isinstance(each, str)):
+        if _THOUSANDS.fullmatch(text):
+            fix = f"Write {text.replace(',', '')} for one rate, or {text.replace(',', '.0,', 1)} for several."
+            raise UsageError(f"A comma separates rates, so {shown(text)} is unclear. {fix}")
+    return rising(number(1e9, " of items a second"))(raw)
+
+
+def format_rates(rates: Iterable[float]) -> str:
+    text = ",".join(f"{rate:.12g}" for rate in rates)
+    return text.replace(",", ".0,", 1) if _THOUSANDS.fullmatch(text) else text
 
 
 def parse_phases(raw: object) -> tuple[str, ...]:

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 
 from collector.case import MAIN_TRACK
 from collector.comparable import Excluded, exclusions, latest
-from collector.comparable.loads import ASSUMED_P99_MARGIN, curves, setting_of
+from collector.comparable.loads import ASSUMED_P99_MARGIN, Curve, curves, setting_of, software_of
 from collector.comparable.noted import NO_NOTES, Notes
+from collector.comparable.recommendable import MeasuredAgain, own_fault
 from collector.errors import UsageError
 from collector.findings.wording import figure, ms, near_one
 from collector.phases import WARM
@@ -84,25 +85,22 @@ def choose(
             raise UsageError(f"The least {floor.name} is {least!r}. Give a number from 0 to 1, such as 0.99.")
     if excluded is None:
         excluded = exclusions(rows := latest(rows))
-    warm, loads = WARM.rows(rows), defaultdict(list)
+    warm, loads = WARM.rows(rows), defaultdict[object, list[Curve]](list)
     for curve in curves(rows):
         loads[setting_of(curve.row)].append(curve)
-    barred = {
-        row.id: reason
-        for row in warm
-        if (
-            reason := excluded.get(row.id)
-            or wrong_in_a_soak(row, loads[setting_of(row)])
-            or _below(row, floors)
-            or _past(row, max_error)
-        )
-    }
+
+    def falls_short(row: Row) -> Excluded | None:
+        return wrong_in_a_soak(row, loads[setting_of(row)]) or _below(row, floors) or _past(row, max_error)
+
+    barred = {row.id: reason for row in warm if (reason := excluded.get(row.id) or falls_short(row))}
+    standing = [row for row in _measured_again_without_load(warm, barred, loads) if not falls_short(row)]
+    barred_loads = {each: barred[each] for each in barred.keys() - {row.id for row in standing}}
     # One size for all the devices, so that their costs can be compared.
     sizes = (
         request_size_of(curve.row)
         for row in warm
         for curve in loads[setting_of(row)]
-        if curve.points and row.id not in barred
+        if curve.points and row.id not in barred_loads
     )
     request_size = demand.request_size or min(sizes, default=1)
     choices, shapes = [], ShapeLabels(warm)
@@ -126,10 +124,24 @@ def choose(
                 min_cosine,
                 min_agreement,
                 shapes(group[0]),
-                serving(group, barred, loads, p99_ms, demand, request_size, notes),
+                serving(group, barred_loads, loads, p99_ms, demand, request_size, notes),
             )
         )
     return sorted(choices, key=lambda choice: (choice.device or "", shapes_order(choice.item_shapes)))
+
+
+def _measured_again_without_load(
+    warm: Sequence[Row], barred: Mapping[str, Excluded], loads: Mapping[object, Sequence[Curve]]
+) -> Iterator[Row]:
+    """Their loads still stand: another host has since passed the same work on the same software, and ran no load."""
+    again = MeasuredAgain(warm)
+    for row in warm:
+        if row.id in barred and barred[row.id].code == "measured_again" and not own_fault(row):
+            later = again.after(row)
+            if later and later.host != row.host and later.id not in barred and software_of(later) == software_of(row):
+                rivals = (each for each in warm if again.after(each) is later and each.measured_at > row.measured_at)
+                if loads[setting_of(row)] and not any(loads[setting_of(each)] for each in (later, *rivals)):
+                    yield row
 
 
 def by_device_and_shapes(rows: Sequence[Row]) -> dict[tuple[str | None, str | None], list[Row]]:

@@ -43,6 +43,7 @@ class Sizing:
     confirmed: bool  # It was measured in several fresh processes.
     searched: bool  # A search for this budget was run, so no much higher rate holds it.
     soak_s: float | None
+    soak_p99_ms: float | None
     gpus: int | None  # for the rate asked for
     cost_per_hour: float | None  # of those devices, or without a rate of one
     cost_per_million_requests: float | None  # at the rate asked for, or without one at the rate held
@@ -150,9 +151,12 @@ def _why_none_is_held(curve: Curve, p99_ms: float) -> Excluded:
     at = f"{figure(row.offered_per_s or 0)} items/s"
     if least_ms > p99_ms:
         return Excluded(row, f"its lowest p99 is {ms(least_ms)}, at {at}", "too_slow")
-    against = curve.against(row, p99_ms)
-    how = "in a soak" if against and against.soak_s else "when it was measured again"
-    return Excluded(row, f"it held {at} once, but not {how}", "too_slow")
+    refuting = (curve.against(each, p99_ms) for p99, each in timed if p99 <= p99_ms)
+    if soak := next((each for each in refuting if each and each.soak_s), None):
+        how = f"its p99 was {ms(soak.latency_p99_ms)}" if soak.latency_p99_ms else "it was overloaded"
+        at = f"{figure(soak.offered_per_s or 0)} items/s"
+        return Excluded(soak, f"it held in brief runs, but in a {soak.soak_s:g} s soak at {at} {how}", "too_slow")
+    return Excluded(row, f"it held {at} once, but not when it was measured again", "too_slow")
 
 
 def _sizing(curve: Curve, held: Held, warm: Row, p99_ms: float, demand: Demand) -> Sizing:
@@ -171,6 +175,7 @@ def _sizing(curve: Curve, held: Held, warm: Row, p99_ms: float, demand: Demand) 
         confirmed=held.confirmed,
         searched=any(is_search_answer(row) and row.p99_budget_ms == p99_ms for row in curve.points),
         soak_s=held.soak.soak_s if held.soak else None,
+        soak_p99_ms=held.soak.latency_p99_ms if held.soak else None,
         gpus=gpus,
         cost_per_hour=per_hour,
         cost_per_million_requests=None if per_hour is None else 1e6 * per_hour / requests_an_hour,

@@ -19,6 +19,7 @@ from dashboard.analysis.serving import Sizing
 
 _STREAMS = "1,2,4,8"
 _LONGEST_BUDGET_MS = 60_000  # that `run` takes
+_AFTER_A_BROKEN_SOAK = 0.8  # of its rate
 _OTHER_LOADS = ("--rate", "--soak", "--gather")
 _MISSES = ("too_slow", "no_p99", "invalid", "failed", "unsupported")
 
@@ -70,7 +71,8 @@ def serving_advice(choice: Choice) -> ServingAdvice:
     details += [_reason(each) for each in unusable[:1]]
     if promising is None:
         details.append(f"No setting meets {choice.p99_ms:g} ms even without a queue.")
-    such = f"requests of {counted(serving.request_size, 'item')}" if unusable else "random arrivals"
+    is_other_size = any(each.code == "request_size" for each in unusable[:1])
+    such = f"requests of {counted(serving.request_size, 'item')}" if is_other_size else "random arrivals"
     return ServingAdvice(
         f"Queueing is not known: no current setting was measured under {such}.",
         tuple(details),
@@ -112,7 +114,7 @@ def _for_the_best(choice: Choice, best: Sizing) -> ServingAdvice:
         fastest.held_per_s > best.held_per_s
         and f"It is a tie with {load_label(fastest.row)} ({figure(fastest.held_per_s)} items/s). A tie goes to the"
         " confirmed rate, then the lower error, then the fewer streams.",
-        best.soak_s and f"It held through a {best.soak_s:g} s soak.",
+        best.soak_s and f"It held through a {best.soak_s:g} s soak, with a p99 of {ms(best.soak_p99_ms or 0)}.",
         row.load_note,
         provenance(row),
         *accuracy_notes(best.warm, choice.rows),
@@ -158,7 +160,15 @@ def _triton_note(row: Row) -> str:
 
 def _for_a_miss(choice: Choice, misses: Sequence[Excluded], promising: Row | None) -> ServingAdvice:
     nearest = min(misses, key=lambda each: (each.code != "too_slow", each.row.latency_p99_ms or math.inf))
-    within = f"holds {choice.p99_ms:g} ms" if math.isfinite(choice.p99_ms) else "has a p99"
+    within = f"holds {choice.p99_ms:g} ms" if math.isfinite(choice.p99_ms) else "is known to hold"
+    if (soak := nearest.row).soak_s and soak.offered_per_s and nearest.code == "too_slow":
+        lower = command_with(soak, {"--rate": f"{_AFTER_A_BROKEN_SOAK * soak.offered_per_s:.3g}"}, ["--p99-ms"])
+        return ServingAdvice(
+            f"No rate that was measured {within}.",
+            (_reason(nearest),),
+            next_step=lower and "This soaks a lower rate:",
+            command=lower,
+        )
     has_search = any(each.row.p99_budget_ms == choice.p99_ms for each in misses)
     again = None if has_search else _promising(choice, choice.serving.eligible)
     step = _to_measure(choice, promising or again)

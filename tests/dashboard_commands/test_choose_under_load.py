@@ -121,6 +121,24 @@ def test_a_fault_on_several_streams_bars_those_and_leaves_one():
     assert choose(soak(rows[0])).serving.best.streams == 1
 
 
+def test_a_later_run_on_another_host_replaces_the_loads_only_with_its_own_or_with_a_fault():
+    choose(*case({1: 2500}, days=5, host="a"))
+    assert choose(days_ago(4, device=H100, host="b")).serving.best.row.host == "a"
+    assert choose(min_cosine=0.9).serving.best is None
+    assert choose(days_ago(3, device=H100, host="b", **INVALID)).serving.best is None
+    assert choose(*case({1: 2000}, days=2, host="b"), days_ago(1, device=H100, host="c")).serving.best.row.host == "b"
+
+
+def test_a_soak_gives_its_own_p99_or_is_named_as_what_broke():
+    warm = days_ago(2, device=H100, command="trt-collect run m.onnx --soak 60")
+    assert "soak, with a p99 of 4.20 ms" in " ".join(
+        serving_advice(choose(warm, at_rate(warm, 500, 1.0), soak(warm, 4.2))).details
+    )
+    advice = serving_advice(choose(p99_ms=3))
+    assert "in a 60 s soak at 500 items/s its p99 was 4.20 ms" in advice.details[0]
+    assert advice.command == "trt-collect run m.onnx --soak 60 --rate 400"
+
+
 def test_an_unconfirmed_rate_is_marked_and_loses_a_tie():
     choice = choose(*case({2: 2500}), p99_ms=3)
     advice = serving_advice(choice)

@@ -6,6 +6,7 @@ import shlex
 import pytest
 
 from collector.phases import LOAD
+from collector.settings.values import format_rates, parse_rates
 from collector.store.store import open_store
 from tests.cli import collect
 
@@ -48,6 +49,11 @@ def test_a_search_that_finds_no_rate_says_so_and_is_no_failure():
     [
         ("--streams=65", "from 1 to 64"),
         ("--rate=0", "above 0"),
+        ("--rate=1,500", "Write 1500 for one rate, or 1.0,500"),
+        ("--rate=50,000", "Write 50000"),
+        ("--rate=0.001", "under one request a minute"),
+        ("--phases=load", "That takes --streams"),
+        ("--phases=shape_change", "range of shapes"),
         ("--p99-ms=2ms", "Write it bare"),
         ("--phases=hot", "cold"),
     ],
@@ -63,3 +69,8 @@ def test_phases_leaves_the_others_out(phases, stored, tmp_path, monkeypatch):
     monkeypatch.setenv("TRTSCOPE_CACHE", str(tmp_path / "empty"))
     collect("run", *TINY[:3], "--processes=1", "--duration=0.05", f"--phases={phases}")
     assert sorted(row.phase for row in open_store().rows()) == stored
+
+
+@pytest.mark.parametrize("rates", [(1, 500), (100, 200), (0.5, 2e6)])
+def test_a_rows_rates_read_back(rates):
+    assert parse_rates(format_rates(rates)) == rates
