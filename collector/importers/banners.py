@@ -9,7 +9,7 @@ from collector.importers.lines import STAMP, Line
 _BANNER = re.compile(r"&&&& (RUNNING|PASSED|FAILED|WAIVED|TASK_[A-Z]+) (\S+)(?: \[TensorRT\S{0,9} v(\d{4,6})\])?")
 _CUT_BEFORE_THE_PROGRAM = re.compile(r"&&&& (RUN|PAS|FAI)[A-Z]*(?: (\S*))?$")
 _WORDS = {"RUN": "RUNNING", "PAS": "PASSED", "FAI": "FAILED"}
-_STAMP = re.compile(STAMP)
+_STAMP = re.compile(rf"{STAMP}|\] \[[IWEV]\] ")  # Or its end, where the log was cut inside one.
 
 _FLAG_FIRST = re.compile(r" *--[A-Za-z]")
 _COMMAND = re.compile(r"# ?\S+ ?--[A-Za-z]")

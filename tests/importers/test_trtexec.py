@@ -3,7 +3,7 @@ import re
 from datetime import datetime, timedelta, timezone
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from collector.store.store import open_store
@@ -109,6 +109,7 @@ def mangled(draw):
 
 @settings(max_examples=600)
 @given(text=mangled())
+@example(text=log(1).partition("fp16")[0] + "0] [I] Latency:" + log(2).partition("] Latency:")[2].partition("&&&&")[0])
 def test_no_figure_of_one_run_gets_into_anothers_row(tmp_path, text):
     for row in read(tmp_path, text).rows:
         figures = (row.latency_min_ms, row.latency_p50_ms, row.latency_p99_ms, row.compute_p50_ms, row.compute_p99_ms)
