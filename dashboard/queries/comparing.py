@@ -14,9 +14,10 @@ from dashboard.queries import Filters, Reader
 
 
 def compare_selections(reader: Reader, a: Filters, b: Filters, metrics: Collection[str] = ()) -> Comparison:
-    """The latest rows of each side: the warm ones, unless a side or one of `metrics` asks for another phase.
+    """The latest rows of each side: the warm ones, with loads and shape changes if both have some.
 
-    Two rows that are named by their ids are compared, whatever they differ in.
+    A side or one of `metrics` may ask for another phase. Two rows that are named by their ids are compared, whatever
+    they differ in.
     """
     rows_a, rows_b = reader.light_rows(a.id), reader.light_rows(b.id)
     if len(rows_a) == len(rows_b) == 1 and a.id != b.id:
@@ -37,7 +38,8 @@ def _implied_phases(reader: Reader, a: Filters, b: Filters, metrics: Collection[
     )
     if named and not all(WARM.name in reader.values("phase", side) for side in (a, b)):
         return named
-    return [WARM.name, LOAD.name] if any(metric in LOAD_METRICS for metric in metrics) else [WARM.name]
+    shared = {LOAD.name, SHAPE_CHANGE.name}.intersection(*(reader.values("phase", side) for side in (a, b)))
+    return [WARM.name, *sorted(shared | {LOAD.name for metric in metrics if metric in LOAD_METRICS})]
 
 
 def _warm_rows(reader: Reader, side: Filters) -> list[Row]:

@@ -239,11 +239,20 @@ def test_a_gate_on_the_served_rate_brings_in_the_loads_but_no_search_steps():
     new = [row for row in case(1, track="pr") if row.search_step != 2]
     stored(case(2), [busy(new[0], 8100.0) if row is new[1] else row for row in new])
     said = answer("compare", *shlex.split("track=main track=pr --metric served_per_s=5 --require-all"), code=1)
-    assert (len(said["cases"]), said["only_a"], said["only_b"]) == (5, [], [])
+    assert (len(said["cases"]), said["only_a"], said["only_b"]) == (6, [], [])
     assert [each["reason"].split(":")[0] for each in said["failures"]] == ["served_per_s worse by more than 5%"]
     (change,) = said["cases"][0]["metrics"]
     assert -11 < change["low_percent"] < change["change_percent"] == -10 < change["high_percent"] < -9
     assert not any("was not judged" in warning for warning in said["warnings"])
+
+
+def test_a_plain_gate_judges_the_loads_that_both_sides_have():
+    new = case(1, track="pr")
+    results = stored(case(2), [replace(row, **INVALID) if row is new[1] else row for row in new])
+    assert [each.reason for each in results.gate("track=main", "track=pr", 5).failures] == [
+        "was ok, and is now invalid"
+    ]
+    assert stored(case(1, track="brief")[:1]).gate("track=main", "track=brief", 5, require_all=True).passed
 
 
 def test_require_all_passes_a_rate_that_never_held_and_not_one_that_the_host_could_not_generate():
