@@ -19,7 +19,8 @@ _SERVER_COUNTS = {"collector": 2, "dashboard": 2, "pages": 1}
 _servers = defaultdict(deque)
 
 # A GPU's tests judge real timings of a cold start, so there each worker is a new Python.
-_FORK_WORKERS = "" if shutil.which("nvidia-smi") else "from tests.preloads import fork_workers; fork_workers(); "
+FORKS_WORKERS = not shutil.which("nvidia-smi")
+_FORK_WORKERS = "from tests.preloads import fork_workers; fork_workers(); "
 
 
 @contextmanager
@@ -56,7 +57,7 @@ def run_forked(server, words, cwd=None):
 
 def _run(package, arguments, code, options):
     if options.keys() <= {"cwd"} and (server := fork_server(package)):
-        first = _FORK_WORKERS if package == "collector" else ""
+        first = _FORK_WORKERS if package == "collector" and FORKS_WORKERS else ""
         done = run_forked(server, command(package, *arguments, first=first), **options)
     else:
         done = subprocess.run(command(package, *arguments), capture_output=True, text=True, **options)

@@ -6,8 +6,9 @@ import uuid
 
 import pytest
 
-from tests.cli import forked_commands
+from tests.cli import FORKS_WORKERS, fork_server, forked_commands
 from tests.onnx_files import write_awkward
+from tests.preloads import fork_workers
 from tests.s3 import BUCKET, s3_server
 
 if importlib.util.find_spec("hypothesis"):
@@ -56,6 +57,13 @@ def _private_cache(tmp_path_factory):
 def _forked_commands(_private_cache):
     with forked_commands():
         yield
+
+
+@pytest.fixture
+def forked_workers(monkeypatch):
+    """For a test that measures in its own process, and is not about how a worker starts or ends."""
+    if FORKS_WORKERS and (server := fork_server("collector")):
+        fork_workers(server, monkeypatch.setattr)
 
 
 @pytest.fixture(autouse=True)

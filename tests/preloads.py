@@ -57,8 +57,9 @@ def for_the_pages():
     load_parts()
 
 
-def fork_workers():
-    """Call it in a fork of the collector's server. The workers of that command are then forks too."""
+def fork_workers(server=None, patch=setattr):
+    """With no `server`, call it in a fork of the collector's. The workers of that command are then forks of it."""
     from collector.measure import process
 
-    process.subprocess = SimpleNamespace(**vars(subprocess) | {"Popen": ForkServer.of_this_process().start})
+    start = (server or ForkServer.of_this_process()).start
+    patch(process, "subprocess", SimpleNamespace(**vars(subprocess) | {"Popen": start}))

@@ -49,7 +49,7 @@ def test_it_works_in_a_thread_in_silence_and_leaves_signals_alone(tmp_path, capf
     assert "[1/1] builtin:tiny" in capfd.readouterr().err
 
 
-def test_tune_is_silent_and_gives_what_the_command_does(tmp_path, capfd):
+def test_tune_is_silent_and_gives_what_the_command_does(tmp_path, capfd, forked_workers):
     output = tmp_path / "tuned.onnx"
     tuned = trtscope.tune("builtin:tiny", precision="int8", max_error=0.5, smoothing=None, output=output)
     assert tuned.met and output.exists() and tuple(capfd.readouterr()) == ("", "")
@@ -68,7 +68,7 @@ def test_an_interrupt_keeps_the_finished_cases_and_frees_the_device(monkeypatch)
         assert kept_as_a_notebook_keeps_it and {row.batch_size for row in open_store().rows()} == {1}
 
 
-def test_a_data_file_that_changes_between_two_calls_is_read_again(tmp_path):
+def test_a_data_file_that_changes_between_two_calls_is_read_again(tmp_path, forked_workers):
     for side in (40, 48):
         np.save(tmp_path / "x.npy", np.zeros((1, 3, side, side), np.float32))
         run = trtscope.measure("builtin:resnet18", inputs=tmp_path / "x.npy", **QUICK)

@@ -1,4 +1,5 @@
 import onnx
+import pytest
 
 from collector.backends.node_mapping import named_nodes
 from collector.cache import Cache
@@ -9,6 +10,8 @@ from collector.models.source import open_model
 from collector.stats.layer_times import mapped_share
 from tests.cli import sql
 from tests.layer_cases import LayerCases
+
+pytestmark = pytest.mark.usefixtures("forked_workers")
 
 
 class TestOnCpu(LayerCases):

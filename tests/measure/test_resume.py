@@ -1,7 +1,11 @@
 import shutil
 
+import pytest
+
 import trtscope
 from collector.store.store import open_store
+
+pytestmark = pytest.mark.usefixtures("forked_workers")
 
 TINY = ("builtin:tiny", 1, "ok")
 QUICK = {"backend": "cpu", "precision": "fp32", "quick": True}

@@ -15,6 +15,8 @@ from collector.suite import case_command, load_cases
 from tests.cli import collect
 from tests.models.test_shapes import bind, specs
 
+pytestmark = pytest.mark.usefixtures("forked_workers")
+
 CACHE = {f"past_key_values.{n}.{kind}": ("batch", 3, "past", 64) for n in range(30) for kind in ("key", "value")}
 DECODER = specs(input_ids=("batch", "sequence"), attention_mask=("batch", "past + sequence"), **CACHE)
 

@@ -18,6 +18,8 @@ from dashboard.queries.filters import parse_filters
 from tests.cli import collect
 from tests.importers.logs import log, read
 
+pytestmark = pytest.mark.usefixtures("forked_workers")
+
 RTX, TEN, ELEVEN = ("tensorrt-rtx", "1.6.1.120"), ("tensorrt", "10.3.0"), ("tensorrt", "11.4.1.3")
 ON_10 = "--useSpinWait --useCudaGraph"
 

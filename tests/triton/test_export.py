@@ -21,6 +21,8 @@ from tests.cli import collect
 from tests.onnx_files import make_model
 from tests.rows import load_row, make_row
 
+pytestmark = pytest.mark.usefixtures("forked_workers")
+
 pytest.importorskip("tensorrt_rtx")
 
 ODD_NAME = 'in" }\\ #é'
