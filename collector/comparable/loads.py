@@ -12,6 +12,7 @@ from collector.store.schema import SERIES_COLUMNS, Row
 
 # For a p99 from one process, which has no bound of its own. Between processes it moves by a few percent.
 ASSUMED_P99_MARGIN = 1.1
+_QUEUE_MAGNIFIES = 5  # At 80% load, requests that take 1% longer lengthen the p99 by about this many percent.
 
 # One engine setting on one host. A case's warm row and its `load` rows have the same.
 setting_of = attrgetter(*without(SERIES_COLUMNS, *PHASE_COLUMNS, "streams"))
@@ -32,6 +33,17 @@ def holds(row: Row, p99_ms: float) -> bool:
     """Whether the row shows that its rate is served within this p99."""
     assured_ms = assured_p99_ms(row)
     return assured_ms is not None and assured_ms <= p99_ms
+
+
+def soak_breaks(soak: Row, p99_ms: float) -> bool:
+    """Whether it is over this p99 by more than checking its outputs explains.
+
+    Each check delays the stream's next request. It delays the generator as much, and the row has that.
+    """
+    if soak.latency_p99_ms is None or not soak.latency_p50_ms:
+        return soak.load_outcome == "overloaded"
+    delay = (soak.generator_late_p99_ms or 0) / soak.latency_p50_ms
+    return soak.latency_p99_ms > p99_ms * (1 + _QUEUE_MAGNIFIES * delay)
 
 
 def is_search_answer(row: Row) -> bool:
@@ -124,8 +136,7 @@ class Curve:
 
     def _soak_broke(self, soak: Row, p99_ms: float) -> bool:
         """It stands until a later soak, as long and as heavy, holds."""
-        broke = soak.load_outcome == "overloaded" or (soak.latency_p99_ms or 0) > p99_ms
-        return broke and not any(
+        return soak_breaks(soak, p99_ms) and not any(
             other.measured_at > soak.measured_at and (other.soak_s or 0) >= (soak.soak_s or 0)
             for other in self._soaks_holding(_rate(soak), p99_ms)
         )

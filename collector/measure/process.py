@@ -22,7 +22,8 @@ _BOOT = (
     " serve(int(sys.argv[1]), int(sys.argv[2]))"
 )
 # OpenBLAS's threads spin for a while after NumPy is imported, and we multiply no matrices.
-_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}
+# ONNX Runtime would start a thread that sends telemetry.
+_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"}
 _TICK_S = 0.25
 _LOG_TAIL_BYTES = 600
 

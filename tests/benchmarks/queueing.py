@@ -5,7 +5,8 @@ python -m tests.benchmarks.queueing
 
 import gc
 
-from collector.measure.load.scheduler import Scheduler, poisson_arrivals
+from collector.measure.load.arrivals import poisson_arrivals
+from collector.measure.load.scheduler import Scheduler
 from tests.benchmarks.gpu_runs import verdict
 from tests.benchmarks.truth import spinning
 

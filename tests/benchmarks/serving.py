@@ -5,22 +5,34 @@ python -m tests.benchmarks.serving [more flags for `trt-collect run`]
 
 import sys
 
+import numpy as np
+
+from collector.measure.load.arrivals import poisson_arrivals
 from collector.measure.load.points import Point
-from collector.measure.load.serving import measure_point, open_session
+from collector.measure.load.scheduler import Scheduler
+from collector.measure.load.serving import Session
 from collector.measure.process import Budget, Worker
-from collector.stats.percentiles import nearest_rank
 from tests.benchmarks.gpu_runs import empty_cache, hardware, run_ours, search_ours, served_trial, verdict
 
 CASE = ("builtin:resnet50", "--precision=fp16", "--phases=warm", *sys.argv[1:])
-BUDGET_MS, STREAMS, RUNS, RUN_S = 2, 4, 10, 1.5
+BUDGET_MS, STREAMS, RUNS, RUNS_S = 2, 4, 10, (2, 1)
 
 
-def fresh_p99s_ms(trial, rates, seed):
-    """A new process with arrivals of its own, which the search has not seen. None is a rate that was not steady."""
+def p99s_ms(trial, rate, seed):
+    """At the rate and at 1.2 times it, on plain Poisson arrivals that the search has not seen."""
+    found = []
+    with Session(trial) as session:
+        session.measure(Point(STREAMS), 1, 0)  # It makes the streams, and warms them up.
+        for per_s, seconds in zip((rate, 1.2 * rate), RUNS_S, strict=True):
+            due_s = poisson_arrivals(round(per_s * seconds), seconds, seed)
+            served = Scheduler(session.server.streams, STREAMS).serve(due_s, seconds)
+            found.append(1000 * np.percentile(served.latencies_s, 99))
+    return found
+
+
+def in_a_fresh_process(*arguments):
     with Worker(Budget(300)) as worker:
-        worker.call(open_session, trial)
-        loads = [worker.call(measure_point, Point(STREAMS, rate), 1, seed) for rate in rates]
-    return [nearest_rank(sorted(each.latencies_ms), 99) if each.outcome == "steady" else None for each in loads]
+        return worker.call(p99s_ms, *arguments)
 
 
 def main():
@@ -38,13 +50,15 @@ def main():
         print(f"Its outputs are {searched[-1].status}. {searched[-1].error or ''}")
         print(f"Generator late by {min(late_us):.0f} to {max(late_us):.0f} us at p99  {verdict(max(late_us) < 60)}")
 
-        trial = served_trial(*CASE, f"--duration={RUN_S}")
-        runs = [fresh_p99s_ms(trial, (rate, 1.2 * rate), seed) for seed in range(100, 100 + RUNS)]
-    for share, p99s_ms, allowed in zip((1, 1.2), zip(*runs, strict=True), (range(9, 11), range(2)), strict=True):
-        held = sum(each is not None and each <= BUDGET_MS for each in p99s_ms)
-        shown = ", ".join("not steady" if each is None else f"{each:.2f}" for each in p99s_ms)
+        trial = served_trial(*CASE, "--duration=0.05")
+        runs = [in_a_fresh_process(trial, rate, seed) for seed in range(100, 100 + RUNS)]
+    for share, found_ms, allowed in zip((1, 1.2), zip(*runs, strict=True), (range(9, 11), range(2)), strict=True):
+        held = sum(each <= BUDGET_MS for each in found_ms)
+        shown = ", ".join(f"{each:.2f}" for each in found_ms)
         print(f"{share} times that rate holds in {held} of {RUNS} fresh runs ({shown})  {verdict(held in allowed)}")
 
 
 if __name__ == "__main__":
-    main()
+    from tests.benchmarks import serving  # A worker finds its functions by this name.
+
+    serving.main()

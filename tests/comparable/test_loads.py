@@ -107,6 +107,12 @@ def test_a_soak_that_broke_refutes_its_rate_until_one_as_long_holds(p99_ms):
     assert (found.per_s, found.soak) == (3000, longer)
 
 
+@pytest.mark.parametrize(("late_ms", "rate"), [(0.0, None), (0.02, None), (0.1, (1000, True))])
+def test_a_soak_that_its_own_checks_slowed_refutes_no_rate(late_ms, rate):
+    slowed = replace(soak(days_ago(1), 1000, 2.5), generator_late_p99_ms=late_ms)
+    assert held([at(days_ago(2), 1000, 1.8), slowed], 2) == rate
+
+
 def test_a_brief_run_does_not_clear_a_soak_whose_outputs_went_wrong():
     assert held([replace(soak(days_ago(3), 500, 1.0), **INVALID), at(days_ago(1), 1000, 1.0)], 2) is None
 

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+from collector.measure.load.arrivals import poisson_arrivals, typical_arrivals
 from collector.measure.load.points import summarized
-from collector.measure.load.scheduler import Scheduler, poisson_arrivals
+from collector.measure.load.scheduler import Scheduler
 
 MS = 1e-3
 
@@ -108,3 +109,16 @@ def test_a_stalled_generator_is_said_and_one_stall_in_a_long_run_is_not():
     stalled = arrive(200, seconds=2, stalls=[(1, 0.1)])
     assert (stalled.outcome, stalled.late_p99_ms > 50) == ("generator_late", True)
     assert arrive(200, seconds=60, stalls=[(1, 0.1)]).outcome == "steady"
+
+
+@pytest.mark.parametrize(("streams", "load"), [(1, 0.5), (4, 0.8)])
+def test_typical_arrivals_give_a_short_run_the_p99_of_a_long_one(streams, load):
+    def p99s(arrivals, count, seeds):
+        seconds = count * MS / streams / load
+        runs = (FakeStreams().scheduler(streams).serve(arrivals(count, seconds, seed), seconds) for seed in seeds)
+        return np.array([np.percentile(run.latencies_s, 99) for run in runs])
+
+    (true,) = p99s(poisson_arrivals, 100_000, [0])
+    plain = p99s(poisson_arrivals, 1500, range(8))
+    typical = p99s(lambda *drawn: typical_arrivals(*drawn, streams / MS), 1500, range(8))
+    assert np.abs(typical - true).mean() < min(np.abs(plain - true).mean() / 2, 0.06 * true)

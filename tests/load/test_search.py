@@ -7,10 +7,10 @@ import pytest
 from collector.case import Case
 from collector.comparable.loads import holds
 from collector.errors import CaseFailedError
+from collector.measure.load.arrivals import poisson_arrivals, typical_arrivals
 from collector.measure.load.columns import as_row
 from collector.measure.load.points import arrival_count, summarized
 from collector.measure.load.schedule import LoadSchedule
-from collector.measure.load.scheduler import poisson_arrivals
 from collector.measure.process import Budget
 from tests.load.test_scheduler import MS, FakeStreams
 
@@ -26,8 +26,8 @@ class FakeWorker(contextlib.AbstractContextManager):
         if point.offered_per_s is None:
             return summarized(scheduler.keep_busy(0.2), 1, MS)
         count = arrival_count(self.case, point.offered_per_s, processes)
-        seconds = count / point.offered_per_s
-        return summarized(scheduler.serve(poisson_arrivals(count, seconds, seed), seconds), 1, MS)
+        seconds, most_per_s = count / point.offered_per_s, point.streams / self.service_s
+        return summarized(scheduler.serve(typical_arrivals(count, seconds, seed, most_per_s), seconds), 1, MS)
 
     def __exit__(self, *exception):
         pass

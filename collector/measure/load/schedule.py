@@ -15,8 +15,9 @@ from collector.measure.load.search import RateSearch
 from collector.measure.load.serving import measure_point
 from collector.measure.process import Budget, Worker
 from collector.measure.watch import GpuWatcher
+from collector.stats.percentiles import rank_interval
 
-# A search's steps share their arrivals, so that luck cannot make a higher rate look better. Its answer meets others.
+# A search's answer meets other arrivals than its steps did.
 _SEARCH_SEED, _CONFIRMING_SEED, _SOAK_SEED = 1000, 2000, 9000
 
 
@@ -107,7 +108,9 @@ class LoadSchedule:
             if step.failure:
                 return steps, []
             row = as_row(step, self._case)
-            search.record(rate, holds(row, p99_ms))
+            # A confirmation is judged by the upper end of its interval, so a step is too.
+            latencies_ms = sorted(step.processes[0].latencies_ms)
+            search.record(rate, holds(row, p99_ms) and rank_interval(latencies_ms, 99)[1] <= p99_ms)
             if row.load_outcome == "steady" and (row.latency_p99_ms is None or (row.latency_min_ms or 0) > p99_ms):
                 break  # A lower rate would have fewer requests yet, or none faster.
         return steps, search.rates_to_confirm()

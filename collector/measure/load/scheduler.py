@@ -36,11 +36,6 @@ class Served:
         return replace(self, **{name: each[::stride].copy() for name, each in arrays.items() if each is not None})
 
 
-def poisson_arrivals(count: int, seconds: float, seed: int | Sequence[int]) -> list[float]:
-    """Given their count, a Poisson process's arrivals are uniform. So the rate offered is exactly the one asked for."""
-    return np.sort(np.random.default_rng(seed).uniform(0, seconds, count)).tolist()
-
-
 @dataclass
 class Scheduler:
     """`sizes` are how many requests each of a stream's prepared batches holds, in rising order."""

@@ -11,9 +11,10 @@ from msgspec.structs import replace
 from collector.backends.choice import open_backend
 from collector.backends.interface import Arrays
 from collector.measure.executions import Executions
+from collector.measure.load.arrivals import poisson_arrivals, typical_arrivals
 from collector.measure.load.output_watch import OutputWatch
 from collector.measure.load.points import Load, Point, arrival_count, sampling_s, summarized
-from collector.measure.load.scheduler import Scheduler, Served, poisson_arrivals
+from collector.measure.load.scheduler import Scheduler, Served
 from collector.measure.load.soak import Soak
 from collector.measure.output_check import OutputCheck, worst_check
 from collector.measure.trial import Trial
@@ -22,7 +23,7 @@ from collector.models.tensors import Array
 from collector.stats.percentiles import TIMINGS_NEEDED
 from collector.stats.stopping import MAX_SAMPLING_S, MAX_TIMINGS
 
-_WARM_UP_S = 0.1
+_WARM_UP_S, _PROBE_S = 0.1, 0.03
 
 _session: "Session | None" = None
 
@@ -84,6 +85,7 @@ class Session(contextlib.ExitStack):
         watch = OutputWatch(self.server.runners, self._first, self._trial.random_outputs)
         scheduler.on_answer = watch.look
         yield watch
+        scheduler.on_answer = None
         watch.add_to(into)
 
     def _items_per_request(self, point: Point) -> int:
@@ -93,6 +95,7 @@ class Session(contextlib.ExitStack):
     def _sample(self, scheduler: Scheduler, point: Point, processes: int, seed: int, into: list[Executions]) -> Load:
         """Every stream's outputs are wiped first. The last that each gave under this load are checked."""
         case, runners, items = self._case, self.server.runners, self._items_per_request(point)
+        due_s, seconds = self._arrivals(scheduler, point.offered_per_s, items, processes, seed)
         for stream in runners[: point.streams]:
             for runner in stream:
                 runner.clear_outputs()
@@ -103,12 +106,22 @@ class Session(contextlib.ExitStack):
             at_least = 0 if case.duration_s or case.quick else math.ceil(TIMINGS_NEEDED[99] / processes)
             served = scheduler.keep_busy(sampling_s(case), at_least, MAX_SAMPLING_S)
         else:
-            rate = point.offered_per_s / items
-            served = _arrive(scheduler, arrival_count(case, rate, processes), rate, [seed])
+            served = scheduler.serve(due_s, seconds)
         announce_sampling(False)
         for number, batch in used:
             into[batch].add(runners[number][batch].outputs())
         return summarized(served, items, self.server.streams.tolerated_lateness_s)
+
+    def _arrivals(
+        self, scheduler: Scheduler, offered_per_s: float | None, items: int, processes: int, seed: int
+    ) -> tuple[list[float], float]:
+        """When requests of so many items are due, and within how many seconds. There are none without a rate."""
+        if offered_per_s is None:
+            return [], 0
+        busy, count = scheduler.keep_busy(_PROBE_S), arrival_count(self._case, offered_per_s / items, processes)
+        most_per_s = busy.batch_count * self._trial.batch_size / items / busy.elapsed_s
+        seconds = count * items / offered_per_s
+        return typical_arrivals(count, seconds, seed, most_per_s), seconds
 
     def _soak(self, scheduler: Scheduler, point: Point, seed: int, into: list[Executions]) -> Load:
         items = self._items_per_request(point)
@@ -117,7 +130,8 @@ class Session(contextlib.ExitStack):
             if point.offered_per_s is None:
                 return scheduler.keep_busy(seconds)
             rate = point.offered_per_s / items
-            return _arrive(scheduler, min(math.ceil(seconds * rate), MAX_TIMINGS), rate, [seed, number])
+            count = min(math.ceil(seconds * rate), MAX_TIMINGS)
+            return scheduler.serve(poisson_arrivals(count, count / rate, [seed, number]), count / rate)
 
         soak = Soak(self._case.soak_s or 0)
         with self._watching(scheduler, into) as watch:
@@ -143,11 +157,6 @@ class Session(contextlib.ExitStack):
         is_padded = self._case.gather and len(self._batches) == 1 and self._trial.batch_size > 1
         note = f"The engine takes no smaller batch, so each was padded to {self._trial.batch_size}."
         return note if is_padded and point.offered_per_s else None
-
-
-def _arrive(scheduler: Scheduler, count: int, requests_per_s: float, seed: list[int]) -> Served:
-    seconds = count / requests_per_s
-    return scheduler.serve(poisson_arrivals(count, seconds, seed), seconds)
 
 
 def _sizes_under(batch_size: int) -> list[int]:
