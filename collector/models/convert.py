@@ -13,7 +13,7 @@ from collector.capabilities import QUANTIZED, capabilities
 from collector.case import Case
 from collector.errors import UserError
 from collector.models.data_file import data_hash
-from collector.models.graph import MODEL_FILE, Graph
+from collector.models.graph import MODEL_FILE, Graph, all_nodes
 from collector.models.half import ASKED_FOR, to_half
 from collector.models.inputs import MOST_CHECKED_ITEMS, calibration_batches, item_batches, make_inputs
 from collector.models.model import Converted, Model
@@ -122,6 +122,16 @@ class Converter:
         safeguards = Safeguards(kept | dict.fromkeys(added, "added"), self.safeguards.masks)
         reasons = to_half(graph, self._rest, case.keep_fp32, self._native_io, safeguards, self._fp32_around_quantized)
         return Conversion(graph, {name: reasons[name] for name in reasons if name not in added}, unquantized)
+
+    def with_only(self, case: Case, nodes: Collection[str], part: Graph) -> Graph:
+        """A part of `graph`, changed in place so that these nodes have the precision, and all else is FP32."""
+        if self.is_quantized:
+            others = {each.name for each in self.quantizer.weighted}.difference(nodes)
+            self.quantizer.apply(part, Recipe(case.calibration_method, case.smoothing, others, self.safeguards.nodes))
+        else:
+            kept = {node.name: ASKED_FOR for node in all_nodes(part.proto.graph) if node.name not in nodes}
+            to_half(part, self.precision, (), False, Safeguards(kept, self.safeguards.masks))
+        return part
 
     @functools.cached_property
     def graph(self) -> Graph:

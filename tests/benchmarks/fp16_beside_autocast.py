@@ -3,8 +3,10 @@
 python -m tests.benchmarks.fp16_beside_autocast FOLDER    (made by tests.benchmarks.trained)
 
 Both see the same items. Both graphs are judged on them in true 16-bit rounding, as is a conversion with no safeguards.
+Each is timed as a call in this process, and `tune` and AutoCast also as whole commands. Every time, the cache is empty.
 """
 
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -13,8 +15,13 @@ import numpy as np
 import onnx
 from modelopt.onnx.autocast import convert_to_mixed_precision
 
+from collector.backends.interface import Platform
 from collector.cache import Cache
+from collector.capabilities import TENSORRT
 from collector.case import Case
+from collector.measure.plan import Plan, fitted_binding
+from collector.measure.survey import inspect_model
+from collector.measure.tuning.trials import find_nodes
 from collector.models.convert import convert_model
 from collector.models.graph import Graph
 from collector.models.half import to_half
@@ -29,6 +36,7 @@ from tests.benchmarks.gpu_runs import cpu_seconds, empty_cache, verdict
 from tests.cli import collect
 
 TRAINED = ("t5-small", "flan-t5-small")
+ROUNDS = 3
 
 
 def judge(graph, data, expected):
@@ -45,51 +53,73 @@ def judge(graph, data, expected):
     return float(np.linalg.norm(wrong) / np.linalg.norm(whole)), len(wide), wrong / whole
 
 
-def ours(path, items, scratch):
-    cache = Cache.from_environment()
-    case = Case(model=str(path), name="", precision="fp16", eval=str(items), batch=1)
+def fp16_case(path, items):
+    return Case(model=str(path), name="", precision="fp16", eval=str(items), batch=1)
+
+
+def default(path, items, target, max_error):
+    cache, case = Cache.from_environment(), fp16_case(path, items)
     model = open_model(case.model, cache)
     return Path(convert_model(model, case, bind_shapes(model.inputs, case), cache).path)
 
 
-def autocast(path, items, scratch):
+def tune(path, items, target, max_error):
+    """What the command's workers do: read the model, run the reference, search, check all the items, and save."""
+    cache, case = Cache.from_environment(), fp16_case(path, items)
+    inspected = inspect_model(case, TENSORRT.name, cache)
+    plan = Plan(case, Platform(backend=TENSORRT.name, version=""), inspected, fitted_binding(inspected.model, case))
+    return Path(find_nodes(plan, [case], max_error, cache).converted.path)
+
+
+def tune_command(path, items, target, max_error):
+    collect("tune", path, "--precision", "fp16", "--max-error", max_error, "--eval", items, "--output", target)
+    return target
+
+
+def autocast(path, items, target, max_error):
     options = {"keep_io_types": True, "calibration_data": str(items), "providers": ["cpu"]}
-    onnx.save(convert_to_mixed_precision(str(path), **options), scratch / "autocast.onnx")
-    return scratch / "autocast.onnx"
+    onnx.save(convert_to_mixed_precision(str(path), **options), target)
+    return target
 
 
-def tuned(path, items, scratch, max_error):
-    flags = ["--precision", "fp16", "--max-error", max_error, "--eval", items, "--output", scratch / "tuned.onnx"]
-    collect("tune", path, *flags)
-    return scratch / "tuned.onnx"
+def autocast_command(path, items, target, max_error):
+    flags = ["--onnx_path", path, "--output_path", target, "--calibration_data", items, "--providers", "cpu"]
+    command = [sys.executable, "-m", "modelopt.onnx.autocast", *flags, "--keep_io_types"]
+    subprocess.run(command, check=True, capture_output=True)
+    return target
 
 
-def compare(path, items, scratch):
+def compare(path, items):
     data = dict(np.load(items))
     (expected,), plain = Session(str(path)).run(data).values(), Graph.load(path)
     to_half(plain, "fp16", (), native_io=False, safeguards=Safeguards())
     print(f"{path.stem}: error {judge(plain, data, expected)[0]:.3g} with no safeguards")
 
-    def timed(convert, *more):
-        start, cpu = time.perf_counter(), cpu_seconds()
-        converted = convert(path, items, scratch, *more)
-        seconds, cpu = time.perf_counter() - start, cpu_seconds() - cpu
-        error, wide, by_item = judge(Graph.load(converted), data, expected)
-        print(
-            f"  {convert.__name__}: error {error:.3g} (median item {np.median(by_item):.3g},"
-            f" worst {by_item.max():.3g}), {wide} in FP32, {seconds:.2f} s ({cpu:.2f} s of CPU)"
-        )
-        return error, wide, seconds
+    def timed(convert, max_error=None):
+        with empty_cache() as scratch:
+            start, cpu = time.perf_counter(), cpu_seconds()
+            converted = convert(path, items, scratch / "converted.onnx", max_error)
+            seconds, cpu = time.perf_counter() - start, cpu_seconds() - cpu
+            error, wide, by_item = judge(Graph.load(converted), data, expected)
+        return error, wide, seconds, cpu, np.median(by_item), by_item.max()
 
-    our, their = timed(ours), timed(autocast)
-    print(*(f"  {what}: {verdict(a <= b)}" for what, a, b in zip(("error", "nodes", "time"), our, their, strict=True)))
-    if our[0] > their[0]:
-        timed(tuned, their[0])
+    limit, ways = timed(autocast)[0], (autocast, default, tune, autocast_command, tune_command)
+    rounds = np.array([[timed(convert, limit) for convert in ways] for _ in range(ROUNDS)])
+    medians = dict(zip(ways, np.median(rounds, 0), strict=True))
+    for convert, times in zip(ways, rounds[:, :, 2].T, strict=True):
+        error, wide, seconds, cpu, median, worst = medians[convert]
+        print(
+            f"  {convert.__name__}: error {error:.3g} (median item {median:.3g}, worst {worst:.3g}), {wide:.0f} in"
+            f" FP32, {seconds:.2f} s (from {times.min():.2f} to {times.max():.2f}; {cpu:.2f} s of CPU)"
+        )
+    for ours, theirs in ((default, autocast), (tune, autocast), (tune_command, autocast_command)):
+        pairs = zip(("error", "nodes", "time"), medians[ours], medians[theirs], strict=False)
+        print(f"  {ours.__name__}:", ", ".join(f"{what} {verdict(a <= b)}" for what, a, b in pairs), flush=True)
 
 
 if __name__ == "__main__":
     with empty_cache() as scratch:
         np.savez(scratch / "items.npz", x=fragile_models.items(0, 32))
-        compare(fragile_models.rms_norm(scratch), scratch / "items.npz", scratch)
+        compare(fragile_models.rms_norm(scratch), scratch / "items.npz")
         for name in TRAINED:
-            compare(Path(sys.argv[1], f"{name}.onnx"), Path(sys.argv[1], f"{name}-eval.npz"), scratch)
+            compare(Path(sys.argv[1], f"{name}.onnx"), Path(sys.argv[1], f"{name}-eval.npz"))

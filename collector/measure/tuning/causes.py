@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from collector.case import Case
 from collector.measure.tuning.result import Blame
+from collector.measure.tuning.search import Blamed
 from collector.models.convert import Converter
 from collector.models.ranges import Range, measure_ranges
 from collector.models.safeguards import OVERFLOW, find_safeguards
@@ -25,8 +26,11 @@ class Causes:
     def operator(self, name: str) -> str:
         return str(self._nodes[name].op_type)
 
-    def blame(self, name: str, error: float | None, kept: bool) -> Blame:
-        cause, detail = self._in_8_bits(name) if self._converter.is_quantized else self._in_16_bits(name, error)
+    def blame(self, name: str, tried: Blamed, kept: bool) -> Blame:
+        """`tried` is the node alone, or the smallest group in which it was tried."""
+        is_finite = math.isfinite(tried.error)
+        cause, detail = self._in_8_bits(name) if self._converter.is_quantized else self._in_16_bits(name, is_finite)
+        error = float(f"{tried.error:.4g}") if is_finite and len(tried.nodes) == 1 else None
         return Blame(node=name, operator=self.operator(name), error=error, cause=cause, detail=detail, kept=kept)
 
     @functools.cached_property
@@ -38,10 +42,10 @@ class Causes:
         """The sample has the worst items, which the default conversion may never have seen."""
         return find_safeguards(self._wiring, self._converter.precision, self._ranges).nodes
 
-    def _in_16_bits(self, name: str, error: float | None) -> tuple[str, str | None]:
+    def _in_16_bits(self, name: str, is_finite: bool) -> tuple[str, str | None]:
         node = self._nodes[name]
         peaks = [self._ranges[each].peak for each in (*node.input, *node.output) if each in self._ranges]
-        cause = self._out_of_range.get(name) or (OVERFLOW if error is None else "rounding")
+        cause = self._out_of_range.get(name) or ("rounding" if is_finite else OVERFLOW)
         return cause, f"its tensors peak at {min(peaks):.3g} to {max(peaks):.3g}" if peaks else None
 
     def _in_8_bits(self, name: str) -> tuple[str, str | None]:

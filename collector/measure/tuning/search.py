@@ -5,11 +5,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-MOST_TRIALS = 128
+MOST_TRIALS = 192
 
-_TRIED_ONE_BY_ONE = 64  # Among more nodes, groups are tried, and the worst are halved.
-_FIRST_GROUPS = 16
+_FIRST_GROUPS = 8
 _NEGLIGIBLE_SHARE = 0.3  # of the error allowed: groups that add up to less are not worth halving
+_GROWTH = 1.5  # of the number of nodes kept, from one attempt to the next
 _MOST_PRUNED = 32
 
 ErrorOf = Callable[[Sequence[str]], float]
@@ -21,39 +21,65 @@ class Blamed(NamedTuple):
     nodes: Sequence[str]
     error: float
 
-
-def trials_needed(node_count: int) -> int:
-    """At most."""
-    return node_count if node_count <= _TRIED_ONE_BY_ONE else MOST_TRIALS
-
-
-def rank_by_blame(nodes: Sequence[str], error_of_only: ErrorOf, max_error: float) -> list[Blamed]:
-    """The most error for each node first. Errors of separate nodes add up roughly as squares."""
-    size = 1 if len(nodes) <= _TRIED_ONE_BY_ONE else math.ceil(len(nodes) / _FIRST_GROUPS)
-    parts = (nodes[start : start + size] for start in range(0, len(nodes), size))
-    ranking = [Blamed(part, error_of_only(part)) for part in parts]
-    for _ in range((MOST_TRIALS - len(ranking)) // 2):
-        groups = [each for each in ranking if len(each.nodes) > 1]
-        if math.hypot(*(each.error for each in groups)) <= _NEGLIGIBLE_SHARE * max_error:
-            break
-        worst = max(groups, key=lambda each: each.error)
-        ranking.remove(worst)
-        middle = len(worst.nodes) // 2
-        ranking += [Blamed(part, error_of_only(part)) for part in (worst.nodes[:middle], worst.nodes[middle:])]
-    return sorted(ranking, key=lambda each: -each.error / math.sqrt(len(each.nodes)))
+    @property
+    def error_of_each(self) -> float:
+        """Errors of separate nodes add up roughly as squares."""
+        return self.error / math.sqrt(len(self.nodes))
 
 
-def fewest_to_keep(
-    ranking: Sequence[Blamed], error_before: float, max_error: float, error_keeping: ErrorOf, estimate: ErrorOf
-) -> list[str]:
+class Ranking:
+    """It starts with a few groups of nodes, and halves them only as far as it is asked to name single nodes."""
+
+    def __init__(self, nodes: Sequence[str], error_of_only: ErrorOf, max_error: float) -> None:
+        self.node_count = len(nodes)
+        self._error_of_only, self._negligible = error_of_only, _NEGLIGIBLE_SHARE * max_error
+        self._trials = 0
+        self._parts: list[Blamed] = []
+        self._try(first_groups(nodes))
+
+    @property
+    def parts(self) -> list[Blamed]:
+        """Groups and single nodes, the most error for each node first."""
+        return sorted(self._parts, key=lambda each: -each.error_of_each)
+
+    def worst_nodes(self, count: int) -> list[str] | None:
+        """So many nodes, each with more error than any other node or group. None if they are not worth the trials."""
+        while True:
+            first = sorted(self._parts, key=lambda each: (-each.error, len(each.nodes)))[:count]
+            worst = next((each for each in first if len(each.nodes) > 1), None)
+            if worst is None:
+                return [each.nodes[0] for each in first]
+            in_groups = math.hypot(*(each.error for each in self._parts if len(each.nodes) > 1))
+            if self._trials + 2 > MOST_TRIALS or (worst is not first[0] and in_groups <= self._negligible):
+                return None
+            self._parts.remove(worst)
+            self._try(_split(worst.nodes, 2))
+
+    def _try(self, groups: Sequence[Sequence[str]]) -> None:
+        self._parts += [Blamed(group, self._error_of_only(group)) for group in groups]
+        self._trials += len(groups)
+
+
+def first_groups(nodes: Sequence[str]) -> list[Sequence[str]]:
+    """Every group that is tried later lies within one of these."""
+    return _split(nodes, min(_FIRST_GROUPS, len(nodes)))
+
+
+def _split(nodes: Sequence[str], count: int) -> list[Sequence[str]]:
+    return [nodes[len(nodes) * number // count : len(nodes) * (number + 1) // count] for number in range(count)]
+
+
+def fewest_to_keep(ranking: Ranking, max_error: float, error_keeping: ErrorOf, estimate: ErrorOf) -> list[str]:
     """The shortest beginning of the ranking that meets the limit, less the nodes that it turns out not to need.
 
     One node always stays in the low precision. If even that is too much, all the others are given. `estimate` is a
-    cheap measure that rises and falls with `error_keeping`.
+    cheap measure that rises and falls with `error_keeping`. Both are asked the same again, and should remember.
     """
-    order = [name for each in ranking for name in each.nodes]
-    failing, passing = 0, len(order)  # Keeping so many is known to fail, and to pass.
-    count, step = _predicted_count(ranking, error_before, max_error), 1
+    order = _enough_nodes(ranking, max_error, error_keeping, estimate)
+    count = len(order) or _predicted_count(ranking.parts, error_keeping([]), max_error)
+    first = set(order)
+    order += [name for each in ranking.parts for name in each.nodes if name not in first]
+    failing, passing, step = 0, len(order), 1  # Keeping so many is known to fail, and to pass.
     while passing - failing > 1:
         if not failing < count < passing:
             count = (failing + passing) // 2
@@ -67,14 +93,38 @@ def fewest_to_keep(
     kept = order[:passing]
     for name in kept[-2::-1][:_MOST_PRUNED]:
         fewer = [each for each in kept if each != name]
-        may_pass = estimate(fewer) * error_keeping(kept) <= max_error * estimate(kept)
-        if may_pass and error_keeping(fewer) <= max_error:
+        if _may_pass(fewer, kept, max_error, error_keeping, estimate) and error_keeping(fewer) <= max_error:
             kept = fewer
     return kept
 
 
+def _enough_nodes(ranking: Ranking, max_error: float, error_keeping: ErrorOf, estimate: ErrorOf) -> list[str]:
+    """More and more of the worst nodes, until keeping them meets the limit. Empty if the ranking ends first."""
+    count = 1
+    measured: list[str] = []
+    while count < ranking.node_count and (worst := ranking.worst_nodes(count)):
+        for kept in (worst[:1], worst):  # A node may do more harm than its group did, so the first can be a new one.
+            if _may_pass(kept, measured, max_error, error_keeping, estimate):
+                if error_keeping(kept) <= max_error:
+                    return kept
+                measured = kept
+        count = math.ceil(_GROWTH * count)
+    return []
+
+
+def _may_pass(
+    kept: Sequence[str], measured: Sequence[str], max_error: float, error_keeping: ErrorOf, estimate: ErrorOf
+) -> bool:
+    return scaled(estimate(kept), error_keeping(measured), estimate(measured)) <= max_error
+
+
+def scaled(estimate: float, known: float, its_estimate: float) -> float:
+    """An estimate, corrected by as much as that of a known error was off."""
+    return estimate * (known / its_estimate if 0 < known < math.inf and 0 < its_estimate < math.inf else 1)
+
+
 def _predicted_count(ranking: Sequence[Blamed], error_before: float, max_error: float) -> int:
-    squares = [each.error**2 / len(each.nodes) for each in ranking for _ in each.nodes]
+    squares = [each.error_of_each**2 for each in ranking for _ in each.nodes]
     left = [*itertools.accumulate(reversed(squares))][::-1]
     scale = error_before**2 / left[0] if math.isfinite(error_before) and 0 < left[0] < math.inf else 1
     return max(next((count for count, rest in enumerate(left) if scale * rest <= max_error**2), len(left) - 1), 1)
