@@ -60,3 +60,13 @@ def test_no_more_are_kept_than_the_limit_needs():
 
 def test_one_node_always_has_the_low_precision():
     assert search({"a": 0.3, "b": 0.4, "c": 0.1}, 0.01)[0] == ["b", "a"]
+
+
+def test_a_node_that_was_needed_only_beside_a_needless_one_goes_too():
+    alone = {"a": 0.5, "b": 0.4, "c": 0.3, "d": 0.2, "e": 0.1}
+
+    def error_keeping(nodes):
+        return 0.0 if "d" in nodes and ("b" in nodes or "a" not in nodes) and "c" in nodes else 1.0
+
+    ranking = Ranking(list(alone), lambda nodes: alone[nodes[0]], 0.01)
+    assert fewest_to_keep(ranking, 0.01, error_keeping, error_keeping) == ["c", "d"]

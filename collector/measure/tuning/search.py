@@ -1,5 +1,6 @@
 """Ranking nodes by blame, and choosing how many to keep. Pure: it is given functions that measure an error."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -10,7 +11,7 @@ MOST_TRIALS = 192
 _FIRST_GROUPS = 8
 _NEGLIGIBLE_SHARE = 0.3  # of the error allowed: groups that add up to less are not worth halving
 _GROWTH = 1.5  # of the number of nodes kept, from one attempt to the next
-_MOST_PRUNED = 32
+_MOST_PRUNED = 48
 
 ErrorOf = Callable[[Sequence[str]], float]
 
@@ -75,47 +76,72 @@ def fewest_to_keep(ranking: Ranking, max_error: float, error_keeping: ErrorOf, e
     One node always stays in the low precision. If even that is too much, all the others are given. `estimate` is a
     cheap measure that rises and falls with `error_keeping`. Both are asked the same again, and should remember.
     """
-    order = _enough_nodes(ranking, max_error, error_keeping, estimate)
-    count = len(order) or _predicted_count(ranking.parts, error_keeping([]), max_error)
-    first = set(order)
-    order += [name for each in ranking.parts for name in each.nodes if name not in first]
-    failing, passing, step = 0, len(order), 1  # Keeping so many is known to fail, and to pass.
+    limit = _Limit(max_error, error_keeping, estimate)
+    enough, too_few = _enough_nodes(ranking, limit)
+    order = list(dict.fromkeys([*enough, *(name for each in ranking.parts for name in each.nodes)]))
+    count, step = len(enough) or _predicted_count(ranking.parts, error_keeping([]), max_error), 1
+    # Keeping so many is known to fail, and to pass.
+    failing, passing = len(too_few) if order[: len(too_few)] == too_few else 0, len(order)
     while passing - failing > 1:
         if not failing < count < passing:
             count = (failing + passing) // 2
-        if error_keeping(order[:count]) <= max_error:
+        if limit.is_met(order[:count]):
             passing, count = count, count - step
         else:
             failing, count = count, min(count + step, len(order) - 1)
         step *= 2
-    if passing == len(order):
-        return order[:-1]
-    kept = order[:passing]
-    for name in kept[-2::-1][:_MOST_PRUNED]:
-        fewer = [each for each in kept if each != name]
-        if _may_pass(fewer, kept, max_error, error_keeping, estimate) and error_keeping(fewer) <= max_error:
-            kept = fewer
-    return kept
+    return order[:-1] if passing == len(order) else _pruned(order[:passing], limit)
 
 
-def _enough_nodes(ranking: Ranking, max_error: float, error_keeping: ErrorOf, estimate: ErrorOf) -> list[str]:
-    """More and more of the worst nodes, until keeping them meets the limit. Empty if the ranking ends first."""
-    count = 1
-    measured: list[str] = []
+class _Limit(NamedTuple):
+    max_error: float
+    error_keeping: ErrorOf
+    estimate: ErrorOf
+
+    def is_met(self, kept: Sequence[str]) -> bool:
+        return self.error_keeping(kept) <= self.max_error
+
+    def may_be_met(self, kept: Sequence[str], measured: Sequence[str]) -> bool:
+        """By the estimate. `measured` are other nodes, whose error is known."""
+        return scaled(self.estimate(kept), self.error_keeping(measured), self.estimate(measured)) <= self.max_error
+
+
+def _enough_nodes(ranking: Ranking, limit: _Limit) -> tuple[list[str], list[str]]:
+    """More and more of the worst nodes, until they meet the limit: those, and the last that were measured to miss it.
+
+    The first is empty if the ranking ends before that.
+    """
+    last_count, count = 0, 1
+    too_few: list[str] = []
     while count < ranking.node_count and (worst := ranking.worst_nodes(count)):
         for kept in (worst[:1], worst):  # A node may do more harm than its group did, so the first can be a new one.
-            if _may_pass(kept, measured, max_error, error_keeping, estimate):
-                if error_keeping(kept) <= max_error:
-                    return kept
-                measured = kept
-        count = math.ceil(_GROWTH * count)
-    return []
+            if limit.may_be_met(kept, too_few):
+                shorter = (kept[:end] for end in range(len(kept) - 1, last_count, -1))
+                may_be_met = functools.partial(limit.may_be_met, measured=too_few)
+                *_, shortest = kept, *itertools.takewhile(may_be_met, shorter)
+                if limit.is_met(shortest):
+                    return shortest, too_few
+                too_few = shortest
+        last_count, count = count, math.ceil(_GROWTH * count)
+    return [], too_few
 
 
-def _may_pass(
-    kept: Sequence[str], measured: Sequence[str], max_error: float, error_keeping: ErrorOf, estimate: ErrorOf
-) -> bool:
-    return scaled(estimate(kept), error_keeping(measured), estimate(measured)) <= max_error
+def _pruned(kept: list[str], limit: _Limit) -> list[str]:
+    """The least blamed are tried first. Once one is gone, those that were needed before it get another turn."""
+    waiting, needed = kept[:-1], kept[-1:]
+    again: list[str] = []
+    for _ in range(_MOST_PRUNED):
+        if not waiting:
+            waiting, again = again[::-1], []
+        if not waiting or len(kept) == 1:
+            break
+        name = waiting.pop()
+        fewer = [each for each in kept if each != name]
+        if limit.may_be_met(fewer, kept) and limit.is_met(fewer):
+            kept, again, needed = fewer, [*again, *needed], []
+        else:
+            needed.append(name)
+    return kept
 
 
 def scaled(estimate: float, known: float, its_estimate: float) -> float:
