@@ -1,6 +1,8 @@
-"""Replace results/reference/ with a store's rows, in one file and without GPU ids or this host's folders.
+"""Add a store's rows to results/reference/, without GPU ids or this host's folders.
 
 python -m tests.benchmarks.publish_reference STORE
+
+Only warm rows keep their raw timings, since those are most of a row's bytes.
 """
 
 import re
@@ -8,8 +10,11 @@ import sys
 
 import msgspec
 
+from collector.phases import WARM
 from collector.store.store import open_store
 from tests.cli import ROOT
+
+RAW_TIMINGS = ("latency_samples_ms", "compute_samples_ms", "process_timing_counts")
 
 
 def without_folders(command):
@@ -18,15 +23,14 @@ def without_folders(command):
 
 def published(row):
     commands = {name: without_folders(getattr(row, name)) for name in ("command", "trtexec_command")}
-    return msgspec.structs.replace(row, gpu_uuid=None, **commands)
+    return msgspec.structs.replace(
+        row, gpu_uuid=None, **commands, **dict.fromkeys(() if WARM.has(row) else RAW_TIMINGS)
+    )
 
 
 if __name__ == "__main__":
     rows = sorted(open_store(sys.argv[1]).rows(), key=lambda row: (row.model, row.precision, row.measured_at))
     assert rows and not any("/" in row.model_path for row in rows), "Paths of this host would be published."
     reference = open_store(ROOT / "results/reference")
-    old = reference.files()
     reference.append([published(row) for row in rows])
-    for file in old:
-        reference.disk.delete(file.path)
-    print(f"{len(rows)} rows, {sum(file.size_bytes for file in reference.files()):,} bytes")
+    print(f"{len(rows)} rows added, {sum(file.size_bytes for file in reference.files()):,} bytes in all")
