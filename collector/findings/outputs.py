@@ -57,7 +57,7 @@ def wrong_on_several_streams(row: Row, peers: Peers) -> Observation | None:
         diagnosis=_OVERLAP,
         row=row,
         others=(warm,) if warm else (),
-        claim=f"the outputs went wrong when requests overlapped, in {row.output_executions or 0:,} executions.",
+        claim=f"the outputs went wrong when requests overlapped. {row.output_executions or 0:,} were checked.",
         summary="wrong on several streams",
         evidence=(
             _error_line(row),

@@ -12,6 +12,7 @@ from collector.comparable.loads import setting_of
 from collector.findings.command import command_with, triton_command
 from collector.findings.wording import counted, figure, ms
 from collector.labels import Labels, departures, setting_label, unusual
+from collector.phases import WARM
 from collector.store.schema import Row
 from dashboard.analysis.advice import accuracy_notes, advice, provenance
 from dashboard.analysis.choose import Choice, cheapest, setup_conditions
@@ -95,10 +96,21 @@ def cost_lines(choices: Sequence[Choice]) -> Iterator[str]:
         ]
         lead = "The cheapest" if len(unknown) < len(rivals) else "The only cost"
         unsure = "" if best.confirmed else ", on a rate that is not confirmed"
+        fewer = [
+            f" {each.device} was measured on fewer streams, and may cost less on more."
+            for each in rivals
+            if each.serving.best and each.serving.best.cost_per_hour is not None and _most_streams(each) < best.streams
+        ]
         yield (
             f"{lead}{shapes}: {choice.device}, at {figure(best.cost_per_million_requests or 0)} for a million requests"
-            f"{unsure}." + (f" Not compared: {'; '.join(unknown)}." if unknown else "")
+            f"{unsure}." + (f" Not compared: {'; '.join(unknown)}." if unknown else "") + "".join(fewer)
         )
+
+
+def _most_streams(choice: Choice) -> int:
+    serving = choice.serving
+    missed = (each.row.streams or 1 for each in serving.apart if each.code in _MISSES)
+    return max((*(each.streams for each in serving.sizings), *missed))
 
 
 def _for_the_best(choice: Choice, best: Sizing) -> ServingAdvice:
@@ -227,4 +239,5 @@ def _search_command(row: Row, request_size: int, p99_ms: float, streams: str) ->
         flags["--gather"] = None
     elif request_size != (row.batch_size or 1):
         flags["--batch"] = str(request_size)
-    return command_with(row, flags, dropped=(*_OTHER_LOADS, "--quick", *(["--processes"] * (row.process_count == 1))))
+    too_brief = ["--quick", *["--processes"] * (row.process_count == 1), *["--duration"] * WARM.has(row)]
+    return command_with(row, flags, dropped=(*_OTHER_LOADS, *too_brief))

@@ -139,6 +139,14 @@ def test_a_soak_gives_its_own_p99_or_is_named_as_what_broke():
     assert advice.command == "trt-collect run m.onnx --soak 60 --rate 400"
 
 
+def test_a_device_that_was_tried_on_fewer_streams_is_not_called_dearer_without_a_word():
+    prices = ("--price", f"{H100}=3", "--price", f"{H200}=4")
+    open_store().append([*case({1: 2500}), *case({1: 2600, 4: 9000}, device=H200)])
+    assert f"{H100} was measured on fewer streams" in said(*prices)
+    open_store().append(case({4: 5000}, days=0.5))
+    assert "on fewer streams" not in said(*prices)
+
+
 def test_an_unconfirmed_rate_is_marked_and_loses_a_tie():
     choice = choose(*case({2: 2500}), p99_ms=3)
     advice = serving_advice(choice)
