@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from collector.commands.tables import plain_table
-from collector.comparable.loads import holds, soak_breaks
+from collector.comparable.loads import holds, is_slowed_by_checks
 from collector.findings.terminal import print_wrapped
 from collector.findings.wording import counted, figure, ms, printable, size
 from collector.labels import Labels, setting_label
@@ -67,7 +67,7 @@ def _result(row: Row) -> Text:
         return Text("steady", "green")
     if holds(row, row.p99_budget_ms):
         return Text(f"{'within' if row.soak_s else 'the most in'} {row.p99_budget_ms:g} ms", "green")
-    if row.soak_s and row.latency_p99_ms and not soak_breaks(row, row.p99_budget_ms):
+    if is_slowed_by_checks(row, row.p99_budget_ms):
         return Text("slowed by its checks", "green")
     return Text("no p99" if row.latency_p99_ms is None else f"over {row.p99_budget_ms:g} ms", "yellow")
 

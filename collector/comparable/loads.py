@@ -46,6 +46,11 @@ def soak_breaks(soak: Row, p99_ms: float) -> bool:
     return soak.latency_p99_ms > p99_ms * (1 + _QUEUE_MAGNIFIES * delay)
 
 
+def is_slowed_by_checks(row: Row, p99_ms: float) -> bool:
+    """Whether it is a soak that is over this p99, and yet does not break it."""
+    return row.soak_s is not None and (row.latency_p99_ms or 0) > p99_ms and not soak_breaks(row, p99_ms)
+
+
 def is_search_answer(row: Row) -> bool:
     """The last rate that a search tried in fresh processes. It found one only if that `holds` the budget."""
     return row.p99_budget_ms is not None and row.search_step is None and row.soak_s is None

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from collector.comparable import is_future
-from collector.comparable.loads import holds
+from collector.comparable.loads import holds, is_slowed_by_checks
 from collector.findings import wording
 from collector.findings.wording import counted, figure
 from collector.labels import PRECISIONS as PRECISIONS
@@ -106,6 +106,8 @@ def outcome_marks(row: Row) -> list[str]:
         return [str(row.load_outcome).replace("_", " ")]
     if row.p99_budget_ms is None or not row.is_timed or holds(row, row.p99_budget_ms):
         return []
+    if is_slowed_by_checks(row, row.p99_budget_ms):
+        return ["slowed by its checks"]
     return ["over budget" if (row.latency_p99_ms or 0) > row.p99_budget_ms else "budget not shown"]
 
 

@@ -55,7 +55,9 @@ def rate_chart(served: Served, budget_ms: float | None, streams: Sequence[int] =
         colour, dash = style.OTHER_COLOURS[place], style.DASHES[turn % len(style.DASHES)]
         held = served.held(curve, budget_ms)
         traces += [_line(curve, colour, dash), _without_p99(curve, colour)]
-        for row, name, marker in ((knee(curve.points), "knee", _KNEE), (held and held.row, "rate found", _FOUND)):
+        bend = knee(curve.points)
+        ring = (bend.row if bend else None, "knee, or below" if bend and bend.may_be_lower else "knee", _KNEE)
+        for row, name, marker in (ring, (held.row if held else None, "rate found", _FOUND)):
             if row:
                 marks[name] = marker
                 traces.append(_points([row], name.capitalize()) | {"marker": marker | {"color": colour}})

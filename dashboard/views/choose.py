@@ -44,7 +44,8 @@ def render(scope: Scope) -> None:
     every = answers.choose(scope.reader, filters, budget_ms, max_error, min_cosine, min_agreement, demand)
     for line in cost_lines(every):
         parts.notice(line)
-    choices, pager = controls.paged(every, DEVICES_A_PAGE, "Devices")
+    real_choices_first = sorted(every, key=lambda choice: len(choice.rows) == 1 and not choice.serving.best)
+    choices, pager = controls.paged(real_choices_first, DEVICES_A_PAGE, "Devices")
     if pager:
         show(pager)
     for place, choice in enumerate(choices):

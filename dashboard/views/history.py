@@ -1,7 +1,8 @@
 """History: one series over time, its steps, and what changed at each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import islice
 
 import pandas as pd
 import streamlit as st
@@ -29,7 +30,7 @@ from dashboard.widgets.notes_table import show_notes
 from dashboard.widgets.scope import Scope
 from dashboard.widgets.tables import Column, table, text
 
-MOST_OFFERED, NOTES_A_PAGE = 500, 5
+MOST_OFFERED, MOST_LOOKED_AT, NOTES_A_PAGE = 500, 20, 5
 
 
 def render(scope: Scope) -> None:
@@ -47,7 +48,9 @@ def render(scope: Scope) -> None:
     alerting = [row for incident in alerts.incidents for row in incident.rows]
     offered = {series_id(row): row for row in (*alerting[:MOST_OFFERED], *rows[:MOST_OFFERED], *linked)}
     with place:
-        chosen = controls.select("Series", "series", {key: series_label(row) for key, row in offered.items()})
+        options = {key: series_label(row) for key, row in offered.items()}
+        is_settled = alerting or st.query_params.get("series") in options
+        chosen = controls.select("Series", "series", options, None if is_settled else _with_a_history(scope, options))
     shown = replace(rules, metric=_measured_metric(scope, chosen, rules.metric))
     if shown != rules:
         show(parts.quiet("This series has no latency, as with trtexec's --noDataTransfers. Compute time stands in."))
@@ -62,6 +65,12 @@ def render(scope: Scope) -> None:
     )
     _show_series(scope, offered[chosen], replace(shown, metric=metric), scope.alerts(shown), more)
     show_incidents(alerts, rules.metric, st.query_params.get("threshold"), first=chosen)
+
+
+def _with_a_history(scope: Scope, series: Iterable[str]) -> str | None:
+    """The first that has more than one point."""
+    first = islice(series, MOST_LOOKED_AT)
+    return next((key for key in first if len(scope.reader.history(Filters(series_id=(key,)), Rules.metric)) > 1), None)
 
 
 def _measured_metric(scope: Scope, series: str, metric: str) -> str:

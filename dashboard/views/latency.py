@@ -60,7 +60,8 @@ def render(scope: Scope) -> None:
         frame.show_no_match(f"{phases[phase].lower()} rows" if phase != "all" else "rows")
         return
 
-    panels, pager = controls.paged(make_panels(rows, axis, colour, facet), PANELS_A_PAGE, "Panels")
+    lone_points_last = sorted(make_panels(rows, axis, colour, facet), key=lambda panel: len(panel.rows) == 1)
+    panels, pager = controls.paged(lone_points_last, PANELS_A_PAGE, "Panels")
     if not comparable and "metric" not in st.query_params:
         show(parts.quiet(f"Compute time is shown because some rows are imported: {_SOURCES_DIFFER}"))
     lacking = len(in_phase) - len(drawable)

@@ -84,7 +84,7 @@ def _show_fastest(lines: Sequence[Fastest]) -> None:
     def left(line: Fastest) -> Content:
         return link(parts.quiet(left_out(line.left_out)), "choose", of=line.row.model) if line.left_out else None
 
-    shapes = ShapeLabels(line.row for line in lines)
+    shapes = ShapeLabels(row for line in lines for row in (line.row, *line.lowest_latency, *line.highest_throughput))
     shown, pager = controls.paged(lines, LINES_A_PAGE, "Lines")
     columns: list[Column[Fastest]] = [
         text(

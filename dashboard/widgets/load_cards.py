@@ -102,8 +102,8 @@ def rates_table(settings: Sequence[Served], asked_ms: float | None, *, linked: b
         return labels.number(held.p99_ms) if held else None
 
     def turn(line: _Line) -> Content:
-        row = knee(line[0].points)
-        return rate(row, row.offered_per_s) if row else None
+        bend = knee(line[0].points)
+        return ("at most " * bend.may_be_lower, rate(bend.row, bend.row.offered_per_s)) if bend else None
 
     def memory(line: _Line) -> Content:
         return labels.size(

@@ -17,6 +17,7 @@ _MARKS = {
     "overloaded": ("warning", "Requests arrived faster than they were served, so there is no latency to give."),
     "generator late": ("warning", "The host could not send the requests on time, so there is no latency to give."),
     "over budget": ("warning", "Its p99 is longer than the budget of its search."),
+    "slowed by its checks": ("note", "This soak is over the budget by no more than checking every output explains."),
     "budget not shown": ("warning", "It has no p99, or one whose upper bound is past the budget of its search."),
 }
 

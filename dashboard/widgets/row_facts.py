@@ -23,7 +23,7 @@ Facts = list[tuple[str, Content]]
 
 _QUEUED = "items/s, one stream, no copies"
 _STATUS = {
-    "invalid": "The outputs failed the check. These timings are real, but the engine must not be used.",
+    "invalid": "The outputs failed the check. These timings are real, but the engine must not be run this way.",
     "failed": "This case failed.",
     "unsupported": "This case cannot run here.",
 }

@@ -95,7 +95,7 @@ def test_a_dimension_is_an_axis_a_colour_and_a_filter_in_numeric_order(visit, ur
     expect(tab.main.locator(".ts-chart").first.locator(".legendtext")).to_have_text([f"past {size}" for size in sizes])
     tab.main.get_by_role("button", name="More").click()
     tab.page.locator(".st-key-dim input").click()
-    expect(tab.page.get_by_role("option")).to_have_text([f"past={size}" for size in sizes])
+    expect(tab.page.get_by_role("option", name="past=")).to_have_text([f"past={size}" for size in sizes])
     tab.page.get_by_role("option", name="past=32").click()
     expect(tab.main.locator("tr.ts-opens")).to_have_count(2)
 
@@ -107,7 +107,7 @@ def test_the_overview_has_its_pictures_on_the_first_screen(visit, url):
     expect(cards.locator("h3")).to_have_text(["By precision and batch size", "By device", "Cold against warm"])
     assert all(box["y"] + box["height"] < 800 for box in (card.bounding_box() for card in cards.all()))
     assert all(card.locator(".nsewdrag").bounding_box()["width"] > 200 for card in cards.all())
-    assert [card.locator(":is(.scatterlayer, .barlayer) .point").count() for card in cards.all()] == [12, 8, 12]
+    assert [card.locator(":is(.scatterlayer, .barlayer) .point").count() for card in cards.all()] == [15, 8, 12]
 
 
 def test_a_filter_on_a_precision_keeps_its_warnings(visit, url):
@@ -126,7 +126,7 @@ def test_the_html_report_says_what_it_holds_and_what_it_lacks(context, store, tm
             [f"model={RESNET}", "TensorRT-RTX 1.4.0.76; TensorRT-RTX 1.6.1.120"]
         )
         expect(page.locator(".ts-notice")).to_contain_text("cut.parquet")
-        expect(page.locator(".legend")).to_have_count(4)
+        expect(page.locator(".legend")).to_have_count(7)
         assert all(legend.bounding_box()["height"] < 360 / 6 for legend in page.locator(".legend").all())
         assert "no CUDA graph" in page.locator("table").first.inner_text()
 

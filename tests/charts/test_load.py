@@ -35,16 +35,22 @@ def test_the_rate_found_follows_the_budget_and_the_knee_does_not():
     assert [shape.y0 for shape in own.layout.shapes[:2]] == [5, WARM.latency_p99_ms]
 
 
-@pytest.mark.parametrize("p99s_ms", [(1, 1.1, 1.2), (1, 3, 9), (None, None, None)])
+@pytest.mark.parametrize("p99s_ms", [(1, 1.1, 1.2), (None, None, None)])
 def test_a_curve_that_was_not_seen_to_turn_has_no_knee(p99s_ms):
     (curve,) = curves(at_rate(WARM, 100.0 * step, p99_ms) for step, p99_ms in enumerate(p99s_ms, 1))
     assert knee(curve.points) is None
 
 
+def test_a_knee_at_the_lowest_rate_may_lie_below_it():
+    (served,) = loads(WARM, *(at_rate(WARM, 100.0 * step, p99) for step, p99 in ((1, 1), (2, 3), (3, 9)))).settings
+    chart = rate_chart(served, None)
+    assert marked(chart, "circle-open") == [(100, 1)] and "knee, or below" in [trace.name for trace in chart.data]
+
+
 def test_a_load_that_was_not_steady_is_marked_and_is_no_latency():
     rows = [at_rate(WARM, 100.0, 2.0), at_rate(WARM, 200.0), at_rate(WARM, 300.0, load_outcome="generator_late")]
     figure = rate_chart(loads(*rows).settings[0], None)
-    line, strip = (each for each in figure.data if each.customdata)
+    line, strip, _knee = (each for each in figure.data if each.customdata)
     assert (line.y, strip.x, strip.yaxis) == ((2.0, None, None), (200, 300), "y2")
     assert {"overloaded", "generator late"} <= {each.name for each in figure.data}
     assert [labels.marks(row) for row in rows] == [[], ["overloaded"], ["generator late"]]

@@ -80,7 +80,8 @@ def test_the_tree_joins_lone_children_and_gathers_small_ones():
 
 
 def test_real_engines_are_mapped_and_int8s_loss_is_in_its_products():
-    rows = {(row.model, row.precision): row for row in open_store(ROOT / "results/reference").rows() if row.nodes}
-    assert len(rows) == 4 and min(mapped_share(row.layers) for row in rows.values()) > 0.9
+    mapped = [row for row in open_store(ROOT / "results/reference").rows() if row.nodes]
+    assert min(mapped_share(row.layers) for row in mapped) > 0.9
+    rows = {(row.model, row.precision): row for row in mapped if row.track == "layers"}
     changes = layer_diff(rows["builtin:encoder", "fp16"], rows["builtin:encoder", "int8"], "operator").changes
     assert changes[0].name == "MatMul" and {"Conversions", "Erf"} < {c.name for c in changes if c.change_ms > 0.003}
