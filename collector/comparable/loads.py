@@ -15,7 +15,8 @@ ASSUMED_P99_MARGIN = 1.1
 _QUEUE_MAGNIFIES = 5  # At 80% load, requests that take 1% longer lengthen the p99 by about this many percent.
 
 # One engine setting on one host. A case's warm row and its `load` rows have the same.
-setting_of = attrgetter(*without(SERIES_COLUMNS, *PHASE_COLUMNS, "streams"))
+ENGINE_SETTING_COLUMNS = without(SERIES_COLUMNS, *PHASE_COLUMNS, "streams")
+setting_of = attrgetter(*ENGINE_SETTING_COLUMNS)
 software_of = attrgetter(*SOFTWARE_COLUMNS)
 
 
@@ -64,6 +65,26 @@ def is_confirmed(row: Row) -> bool:
 def wrong_on_streams(rows: Iterable[Row]) -> Row | None:
     """Of a setting's rows, one that went wrong on several streams. Another count that passed was only lucky."""
     return next((row for row in rows if row.status == "invalid" and (row.streams or 1) > 1), None)
+
+
+class WrongSoaks:
+    """Finds, among some latest rows, the soak whose wrong outputs speak against a warm row.
+
+    Brief runs cannot clear an engine that went wrong in a long one. Only the same soak, or new software, can. If it
+    went wrong on several streams, a soak as long on one clears it for one.
+    """
+
+    def __init__(self, rows: Iterable[Row]) -> None:
+        self._by_engine: dict[object, list[Row]] = defaultdict(list)
+        for row in LOAD.rows(rows):
+            if row.soak_s is not None:
+                self._by_engine[setting_of(row), software_of(row)].append(row)
+
+    def against(self, warm: Row) -> Row | None:
+        soaks = self._by_engine.get((setting_of(warm), software_of(warm)), ()) if self._by_engine else ()
+        alone_s = max((soak.soak_s or 0 for soak in soaks if soak.status == "ok" and soak.streams == 1), default=0)
+        wrong = (soak for soak in soaks if soak.status == "invalid")
+        return next((soak for soak in wrong if soak.streams == 1 or (soak.soak_s or 0) > alone_s), None)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from operator import attrgetter
 
 from collector.case import MAIN_TRACK, is_engine_file
 from collector.comparable.alike import WORK_COLUMNS
+from collector.comparable.loads import WrongSoaks
 from collector.comparable.newest_rows import LaterFailures, newest, recency
 from collector.comparable.noted import NO_NOTES, Notes
 from collector.phases import WARM
@@ -40,17 +41,19 @@ def exclusions(rows: Sequence[Row], named: Collection[str] = (), notes: Notes = 
     `named` are the columns that a filter names: whoever names a track or a host gets its rows.
     """
     warm = WARM.rows(rows)
-    current = _Current(warm, named, notes)
-    found = ((row, current.fault(row) or own_fault(row)) for row in warm)
+    current, soaks = _Current(warm, named, notes), WrongSoaks(rows)
+    found = ((row, current.fault(row) or own_fault(row, soaks)) for row in warm)
     return {row.id: Excluded(row, fault[1], fault[0]) for row, fault in found if fault}
 
 
-def own_fault(row: Row) -> tuple[str, str] | None:
+def own_fault(row: Row, soaks: WrongSoaks) -> tuple[str, str] | None:
     """The code and the reason, if the row is not to be recommended however current it is."""
     if not row.is_timed:
         return row.status, f"{row.status}: {row.error or 'no cause was recorded'}"
     if row.status == "invalid":
         return "invalid", "invalid: failed the output check"
+    if soak := soaks.against(row):
+        return "invalid", f"invalid: its outputs went wrong in a {soak.soak_s:g} s soak"
     if row.output_check != "pass":
         return "unchecked", f"unchecked: {'trtexec checks no outputs' if row.is_imported else 'no reference outputs'}"
     if row.timing_only:

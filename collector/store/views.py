@@ -10,10 +10,11 @@ from typing import get_args
 import pyarrow as pa
 
 from collector.case import ENGINE_SUFFIXES, MAIN_TRACK
-from collector.comparable.alike import ALIKE_COLUMNS, PRECISION_COLUMNS, WORK_COLUMNS, without
+from collector.comparable.alike import ALIKE_COLUMNS, PRECISION_COLUMNS, SOFTWARE_COLUMNS, WORK_COLUMNS, without
+from collector.comparable.loads import ENGINE_SETTING_COLUMNS
 from collector.comparable.newest_rows import CLOCK_SLACK, MAYBE_UNKNOWN_COLUMNS, SUBJECT_COLUMNS
 from collector.comparable.recommendable import FORGET_AFTER
-from collector.phases import WARM
+from collector.phases import LOAD, WARM
 from collector.store.notes import NOTE_FORMAT, NoteKind
 from collector.store.readable import KNOWN_TIMES, KNOWN_VALUES
 from collector.store.schema import NO_CALIBRATION_FILE, SCHEMA_VERSION, SERIES_COLUMNS, TIMED
@@ -64,6 +65,7 @@ def views_sql(files: str, notes: str = _NO_NOTES) -> str:
         this_series_columns=_listed(f"this.{name}" for name in SERIES_COLUMNS),
         timed=_texts(TIMED),
         warm=sql_text(WARM.name),
+        load=sql_text(LOAD.name),
         main=sql_text(MAIN_TRACK),
         engine_file=sql_text(f"[.]({'|'.join(suffix[1:] for suffix in ENGINE_SUFFIXES)})$"),
         clock_slack_s=int(CLOCK_SLACK.total_seconds()),
@@ -73,6 +75,7 @@ def views_sql(files: str, notes: str = _NO_NOTES) -> str:
             (f"(failure.{name} IS NULL OR failure.{name} = other.{name})" for name in MAYBE_UNKNOWN_COLUMNS), " AND "
         ),
         same_work=_equal("later", "this", WORK_COLUMNS),
+        same_engine=_equal("soak", "this", (*ENGINE_SETTING_COLUMNS, *SOFTWARE_COLUMNS)),
         alike_but_for_precision=_equal("fp32", "this", without(ALIKE_COLUMNS, *PRECISION_COLUMNS)),
     )
 

@@ -112,7 +112,8 @@ FROM newest WHERE id NOT IN (
 );
 
 CREATE OR REPLACE VIEW candidates AS
-WITH warm AS MATERIALIZED (FROM latest WHERE phase = ${warm}),
+WITH judged AS MATERIALIZED (FROM latest WHERE phase = ${warm} OR soak_s IS NOT NULL),
+warm AS (FROM judged WHERE phase = ${warm}),
 retired AS (SELECT id FROM warm JOIN _retirements USING (series_id) WHERE measured_at <= through),
 now_fails AS (
     SELECT other.id FROM warm AS failure JOIN warm AS other USING (model)
@@ -122,6 +123,13 @@ measured_again AS (
     SELECT this.id FROM warm AS this JOIN warm AS later ON ${same_work}
     WHERE later.measured_at > this.measured_at AND later.id NOT IN (FROM retired)
         AND (later.host IS DISTINCT FROM this.host OR later.run_id <> this.run_id)
+),
+wrong_in_a_soak AS (
+    SELECT this.id FROM warm AS this JOIN judged AS soak ON soak.phase = ${load} AND ${same_engine}
+    GROUP BY this.id
+    HAVING bool_or(soak.status = 'invalid' AND soak.streams = 1)
+        OR max(soak.soak_s) FILTER (soak.status = 'invalid')
+            > coalesce(max(soak.soak_s) FILTER (soak.status = 'ok' AND soak.streams = 1), 0)
 )
 SELECT
     *,
@@ -136,6 +144,7 @@ SELECT
         WHEN id IN (FROM now_fails) THEN 'now_fails'
         WHEN id IN (FROM measured_again) THEN 'measured_again'
         WHEN status <> 'ok' THEN status
+        WHEN id IN (FROM wrong_in_a_soak) THEN 'invalid'
         WHEN output_check IS DISTINCT FROM 'pass' THEN 'unchecked'
         WHEN timing_only THEN 'timing_only'
     END AS excluded

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from collector.case import MAIN_TRACK
 from collector.comparable import Excluded, exclusions, latest
-from collector.comparable.loads import ASSUMED_P99_MARGIN, Curve, curves, setting_of, software_of
+from collector.comparable.loads import ASSUMED_P99_MARGIN, Curve, WrongSoaks, curves, setting_of, software_of
 from collector.comparable.noted import NO_NOTES, Notes
 from collector.comparable.recommendable import MeasuredAgain, own_fault
 from collector.errors import UsageError
@@ -17,7 +17,7 @@ from collector.phases import WARM
 from collector.shape_labels import ShapeLabels, shapes_order
 from collector.store.schema import Row
 from dashboard.analysis.demand import NO_DEMAND, Demand
-from dashboard.analysis.serving import Serving, request_size_of, serving, wrong_in_a_soak
+from dashboard.analysis.serving import Serving, request_size_of, serving
 from dashboard.analysis.ties import item_time, leaders
 
 _MATTERS = 1.05  # A condition is named if it changes a figure by this factor.
@@ -90,10 +90,11 @@ def choose(
         loads[setting_of(curve.row)].append(curve)
 
     def falls_short(row: Row) -> Excluded | None:
-        return wrong_in_a_soak(row, loads[setting_of(row)]) or _below(row, floors) or _past(row, max_error)
+        return _below(row, floors) or _past(row, max_error)
 
     barred = {row.id: reason for row in warm if (reason := excluded.get(row.id) or falls_short(row))}
-    standing = [row for row in _measured_again_without_load(warm, barred, loads) if not falls_short(row)]
+    soaks, again = WrongSoaks(rows), _measured_again_without_load(warm, barred, loads)
+    standing = [row for row in again if not own_fault(row, soaks) and not falls_short(row)]
     barred_loads = {each: barred[each] for each in barred.keys() - {row.id for row in standing}}
     # One size for all the devices, so that their costs can be compared.
     sizes = (
@@ -136,7 +137,7 @@ def _measured_again_without_load(
     """Their loads still stand: another host has since passed the same work on the same software, and ran no load."""
     again = MeasuredAgain(warm)
     for row in warm:
-        if row.id in barred and barred[row.id].code == "measured_again" and not own_fault(row):
+        if row.id in barred and barred[row.id].code == "measured_again":
             later = again.after(row)
             if later and later.host != row.host and later.id not in barred and software_of(later) == software_of(row):
                 rivals = (each for each in warm if again.after(each) is later and each.measured_at > row.measured_at)

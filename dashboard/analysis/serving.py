@@ -70,19 +70,6 @@ def request_size_of(row: Row) -> int:
     return 1 if row.gather else row.batch_size or 1
 
 
-def wrong_in_a_soak(warm: Row, curves: Iterable[Curve]) -> Excluded | None:
-    """Brief runs cannot clear an engine that went wrong in a long one. Only the same soak, or new software, can.
-
-    If it went wrong on several streams, a soak as long on one clears it for one.
-    """
-    soaks = [soak for curve in curves for soak in curve.soaks if software_of(soak) == software_of(warm)]
-    alone_s = max((soak.soak_s or 0 for soak in soaks if soak.status == "ok" and soak.streams == 1), default=0)
-    for soak in soaks:
-        if soak.status == "invalid" and (soak.streams == 1 or (soak.soak_s or 0) > alone_s):
-            return Excluded(warm, f"invalid: its outputs went wrong in a {soak.soak_s:g} s soak", "invalid")
-    return None
-
-
 def _wrong_on_streams(curve: Curve, others: Iterable[Curve]) -> tuple[str, str] | None:
     rows = (row for other in others for row in other.rows)
     if curve.streams > 1 and curve.row.status == "ok" and (row := wrong_on_streams(rows)):

@@ -78,8 +78,9 @@ def newer_row(reader: Reader, row: Row) -> Row | None:
 def not_recommended(reader: Reader, filters: Filters) -> dict[str, Excluded]:
     """A row is current or not whatever else is filtered out, unless a filter goes back to a run, tag or version."""
     named = {*filters.columns(), *(("track", "host") if filters.series_id else ())}
-    rows = reader.latest_rows(filters.only("model", *HISTORY_FIELDS).replace(phase=[WARM.name]))
-    return exclusions(rows, named, reader.notes)
+    models = filters.only("model", *HISTORY_FIELDS)
+    warm, loads = models.replace(phase=[WARM.name]), models.replace(phase=[LOAD.name], id=())
+    return exclusions([*reader.latest_rows(warm), *reader.latest_rows(loads)], named, reader.notes)
 
 
 def usual(reader: Reader, filters: Filters, shown: Collection[str] = ()) -> list[Row]:

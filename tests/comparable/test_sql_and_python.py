@@ -70,7 +70,19 @@ def random_rows(seed):
         }
         columns |= {"precision": chance.choice(["fp32", "fp32", "fp16", "int8", "unknown"]), **chance.choice(OUTCOMES)}
         rows.append(make_row(**columns | {"model": f"{columns['model']} {seed}"}))
-    return rows
+    return rows + [random_soak(row, chance) for row in chance.choices(rows[:20], k=chance.choice([0, 40]))]
+
+
+def random_soak(row, chance):
+    return msgspec.structs.replace(
+        row,
+        id=f"{chance.getrandbits(64):016x}",
+        phase="load",
+        streams=chance.choice([1, 4]),
+        soak_s=chance.choice([60.0, 600.0, None]),
+        status=chance.choice(["ok", "invalid"]),
+        backend_version=chance.choice([row.backend_version] * 5 + ["10.8"]),
+    )
 
 
 def random_notes(rows, seed):
@@ -110,6 +122,8 @@ def test_they_agree(tmp_path):
     paired = {row.id: found.id for row in peers.rows if (found := peers.fp32_baseline(row))}
     assert dict(plain.sql("SELECT id, baseline_id FROM speedups").fetchall()) == paired
 
-    codes = {row_id: each.code for row_id, each in exclusions(newest, notes=notes).items()}
+    excluded = exclusions(newest, notes=notes)
+    codes = {row_id: each.code for row_id, each in excluded.items()}
+    assert sum("soak" in each.reason for each in excluded.values()) > 10
     assert dict(plain.sql("SELECT id, excluded FROM candidates WHERE excluded NOT NULL").fetchall()) == codes
     assert set(codes.values()) >= {*NOT_CURRENT, "invalid", "unchecked", "timing_only", "failed"} and len(paired) > 200
