@@ -24,9 +24,7 @@ def choose(
         float | None, amount("C", "The least mean cosine over the --eval items, such as 0.99.")
     ] = None,
     min_agreement: Annotated[float | None, amount("A", "The least top-1 agreement over them, from 0 to 1.")] = None,
-    rate: Annotated[
-        float | None, typer.Option(metavar="R", help="The items a second to serve. It gives the number of GPUs.")
-    ] = None,
+    rate: Annotated[float | None, amount("R", "The items a second to serve. It gives the number of GPUs.")] = None,
     price: Annotated[
         list[str] | None, typer.Option(metavar="DEVICE=PER_HOUR", help="What one such device costs. Repeatable.")
     ] = None,

@@ -40,12 +40,16 @@ _MANY_FILES = 1000
 def amount(metavar: str, meaning: str) -> Any:
     """An option that takes a number from zero up. Against NaN every comparison is false, and a gate would pass."""
 
-    def checked(value: float | None) -> float | None:
-        if value is not None and not 0 <= value < 1e9:
+    def read(text: str) -> float:
+        try:
+            value = float(text)
+        except ValueError:
+            raise typer.BadParameter("Give one number with no commas or unit, such as 2.5 or 50000.") from None
+        if not 0 <= value < 1e9:
             raise typer.BadParameter("Give a number from 0 up.")
         return value
 
-    return typer.Option(metavar=metavar, help=meaning, callback=checked)
+    return typer.Option(metavar=metavar, help=meaning, parser=read)
 
 
 Threshold = Annotated[float, amount("PERCENT", "The smallest slowdown that counts.")]

@@ -5,6 +5,9 @@ from msgspec.structs import replace
 
 import trtscope
 from collector.store.store import open_store
+from dashboard.analysis.fastest import fastest_settings
+from dashboard.queries import Reader, answers
+from dashboard.queries.filters import EVERYTHING
 from tests.in_process import answer, dashboard
 from tests.rows import INVALID, days_ago, load_row
 from tests.served import at_rate, search, soak
@@ -112,6 +115,16 @@ def test_a_soak_with_wrong_outputs_bars_the_setting_even_after_a_brief_run():
     earlier = days_ago(3, device=H100)
     choice = choose(earlier, soak(earlier, overrides=INVALID), *case({1: 2500, 4: 9000}))
     assert not choice.best and not choice.serving.best and "soak" in serving_advice(choice).details[0]
+    assert trtscope.open_results().sql("SELECT excluded FROM candidates")["excluded"].to_pylist() == ["invalid"]
+    reader = Reader(open_store())
+    (line,) = fastest_settings(reader.latest_rows(), answers.not_recommended(reader, EVERYTHING))
+    assert not line.lowest_latency and "soak" in line.left_out[0].reason
+
+
+@pytest.mark.parametrize("flag", [("--rate", "5,000"), ("--rate", "5k"), ("--max-error", "0,01")])
+def test_a_number_with_a_comma_or_a_unit_is_told_how_to_be_written(flag):
+    said = dashboard("choose", "resnet50", "--p99-ms", 5, *flag, code=2).stderr
+    assert flag[0] in said and "no commas or unit" in said
 
 
 def test_a_fault_on_several_streams_bars_those_and_leaves_one():
@@ -196,7 +209,7 @@ def test_the_cheapest_device_is_named_with_those_that_were_not_compared():
         (f"--price '{H100}=-1'", "from 0 up"),
         (f"--price '{H100}=3' --price '{H100}=4'", "two prices"),
         ("--rate 0", "above 0"),
-        ("--rate inf", "above 0"),
+        ("--rate inf", "from 0 up"),
         ("--request-size 0", "whole number"),
     ],
 )
