@@ -29,9 +29,9 @@ _BUDGET_OVER_WARM = 5  # A first guess, which leaves room for a queue.
 
 def render(scope: Scope) -> None:
     every = shown_rows(scope.rows())
-    if not LOAD.rows(every):
-        _show_how_to_measure(scope)
     if not every:
+        frame.show_no_match("rows under load")
+        _show_how_to_measure(scope)
         return
     subjects = {labels.describe(group[0], SUBJECT): group for group in grouped(every, SUBJECT)}
     with controls.toolbar():
@@ -46,6 +46,8 @@ def render(scope: Scope) -> None:
     if len(current) < len(own):
         show(_others_line(len(own) - len(current), shows_all))
     _show_rates(loads, asked_ms)
+    if not LOAD.rows(every):
+        _show_how_to_measure(scope)
     _show_soak(loads.soaks)
     _show_shape_changes(loads.shape_changes, [row for row in SHAPE_CHANGE.rows(rows) if not row.is_timed])
     invalid = [each.warm for each in loads.settings if each.warm and each.warm.status == "invalid"]
@@ -101,7 +103,6 @@ def _show_shape_changes(changes: Sequence[Named], untimed: Sequence[Row]) -> Non
 
 
 def _show_how_to_measure(scope: Scope) -> None:
-    frame.show_no_match("rows under load")
     around = WARM.rows(answers.surroundings(scope.reader, scope.filters))
     sound = [row for row in around if row.status == "ok" and command_with(row, {})]
     row = min(sound, key=lambda row: (len(labels.unusual(row)), row.batch_size or 0, row.latency_p50_ms), default=None)

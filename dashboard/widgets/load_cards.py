@@ -134,8 +134,10 @@ def _remarks(curve: Curve, budget_ms: float | None, served: Served) -> str:
     if fault := served.fault(curve):
         where = "" if fault is curve.row else f" on {labels.phrase('streams', fault.streams)}"
         return f"The outputs failed the check{where}."
-    if budget_ms is None or not curve.points:
+    if not curve.points:
         return ""
+    if budget_ms is None:
+        return _highest_rate(curve)
     held = curve.held(budget_ms)
     answers = [row for row in curve.points if is_search_answer(row) and row.p99_budget_ms == budget_ms]
     if held is None:
@@ -146,3 +148,11 @@ def _remarks(curve: Curve, budget_ms: float | None, served: Served) -> str:
         f"Held through a {held.soak.soak_s:g} s soak." if held.soak else None,
     ]
     return " ".join(filter(None, said))
+
+
+def _highest_rate(curve: Curve) -> str:
+    row = next((row for row in reversed(curve.points) if row.latency_p99_ms), None)
+    if row is None:
+        return curve.points[0].load_note or ""
+    p99, rate = labels.duration(row.latency_p99_ms), labels.quantity(row.offered_per_s, "items/s")
+    return f"The p99 is {p99} at {rate}. Give a budget for the rate that holds it."

@@ -62,6 +62,11 @@ def test_a_search_that_found_nothing_says_why():
     assert ">none<" in table and answer.load_note in table and labels.marks(answer) == ["over budget"]
 
 
+def test_without_a_budget_the_table_has_the_p99_of_the_highest_steady_rate():
+    rows = [at_rate(WARM, 100.0, 1.5), at_rate(WARM, 500.0, 2.5), at_rate(WARM, 3000.0)]
+    assert "The p99 is 2.50 ms at 500 items/s." in rates_table(loads(*rows).settings, None, linked=False)
+
+
 def test_an_invalid_case_has_no_rate_found():
     wrong = days_ago(1, **INVALID)
     (served,) = loads(wrong, *search(wrong, 1, 1000.0)).settings
