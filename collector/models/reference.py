@@ -17,7 +17,7 @@ from collector.models.runtime import Session, loss
 from collector.models.shapes import Binding
 from collector.models.tensors import Array, save_arrays
 
-REVISION = 2  # It is in the cache's keys. Raise it when references change.
+REVISION = 3  # It is in the cache's keys. Raise it when references change.
 
 _INPUTS_FILE, _OUTPUTS_FILE, _FACTS_FILE = "inputs.npz", "outputs.npz", "facts.json"
 _SAME_ITEM_WITHIN = 0.01  # Another batch size may sum in another order. A wrong one mixes the items up.
@@ -25,6 +25,10 @@ _ADVICE = "Export it with a dynamic batch axis."
 _ITSELF = (
     "The model is quantized already, so its own outputs cannot show what that cost."
     " Name its FP32 original with --reference."
+)
+_OVERFLOWS = (
+    "The reference has NaN or infinite outputs, so the model's own 16-bit parts may overflow on these inputs."
+    " Name its FP32 original with --reference, or give real data with --inputs."
 )
 
 
@@ -45,6 +49,8 @@ def reference_data(model: Model, case: Case, binding: Binding, cache: Cache) -> 
             note = f"There is no reference. {outputs}"
         else:
             save_arrays(folder / _OUTPUTS_FILE, outputs)
+            if original.model.has_16_bit_floats and _shows_overflow(outputs):
+                note = note or _OVERFLOWS
         if random:
             operators, names = " and ".join(sorted(set(random.values()))), ", ".join(map(repr, random))
             note = f"The model draws random numbers ({operators}), so {names} cannot be compared with anything."
@@ -63,6 +69,12 @@ def reference_data(model: Model, case: Case, binding: Binding, cache: Cache) -> 
     facts = msgspec.json.decode((folder / _FACTS_FILE).read_bytes(), type=Reference)
     outputs_path = facts.outputs_path and str(folder / facts.outputs_path)
     return msgspec.structs.replace(facts, inputs_path=str(folder / facts.inputs_path), outputs_path=outputs_path)
+
+
+def _shows_overflow(outputs: dict[str, Array]) -> bool:
+    """Minus infinity alone does not: it is what a mask puts among scores."""
+    floats = (each for each in outputs.values() if each.dtype.kind == "f")
+    return any((np.isnan(each) | np.isposinf(each)).any() for each in floats)
 
 
 def _outputs(original: Original, binding: Binding, inputs: dict[str, Array]) -> dict[str, Array] | UserError:
