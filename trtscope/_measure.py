@@ -48,7 +48,7 @@ def measure(
     cases, alone = cases_to_run(targets, settings, shard, spell=str)
     run = Run()
     with _listener(progress) as listener:
-        measure_cases(cases, alone, open_store(results), run, listener, resume)
+        measure_cases(cases, alone, open_store(results), run, listener, resume, shard is not None)
     return run
 
 

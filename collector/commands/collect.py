@@ -32,12 +32,14 @@ class Collected(Run):
         return 128 + self.stopped_by if self.stopped_by else int(not self.ok)
 
 
-def collect(cases: Sequence[Case], store: Store, alone: bool, resume: str | None = None) -> Collected:
+def collect(
+    cases: Sequence[Case], store: Store, alone: bool, resume: str | None = None, is_shard: bool = False
+) -> Collected:
     collected = Collected()
     stop_on_signals()
     try:
         with Progress() as progress:
-            measure_cases(cases, alone, store, collected, progress, resume)
+            measure_cases(cases, alone, store, collected, progress, resume, is_shard)
     except Stopped as stopped:
         say("Stopped. Every finished case is stored.")
         collected.stopped_by = stopped.args[0]

@@ -53,6 +53,6 @@ def run(
         for misfit in checked.misfits.values():
             say(f"Error: {misfit}")
         raise typer.Exit(int(bool(checked.misfits)))
-    collected = collect(cases, store, alone, resume)
+    collected = collect(cases, store, alone, resume, shard is not None)
     summary.print_results(collected.rows, collected.run_id, str(store), as_json, explained=not no_findings)
     raise typer.Exit(collected.exit_code)

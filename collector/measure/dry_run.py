@@ -15,6 +15,7 @@ from collector.measure.survey import inspect_model
 from collector.models.dimensions import check_dims, own_dims
 from collector.models.eval_data import check_eval
 from collector.models.model import Model
+from collector.models.node_names import check_kept_nodes
 
 
 @dataclass
@@ -46,9 +47,9 @@ def dry_run(cases: Sequence[Case]) -> DryRun:
     return found
 
 
-def with_own_dims(cases: Sequence[Case]) -> list[Case]:
+def checked_for_shards(cases: Sequence[Case]) -> list[Case]:
     """Each with only the dimensions that its model has. A shard alone cannot tell a slip from another model's name."""
-    return _narrowed(cases, _open_models([case for case in cases if case.dims])[0])
+    return _narrowed(cases, _open_models([case for case in cases if case.dims or _keeps_nodes(case)])[0])
 
 
 def _narrowed(cases: Sequence[Case], models: Mapping[str, Model]) -> list[Case]:
@@ -61,7 +62,7 @@ def _narrowed(cases: Sequence[Case], models: Mapping[str, Model]) -> list[Case]:
 
 
 def _open_models(cases: Sequence[Case]) -> tuple[dict[str, Model], dict[str, str]]:
-    """Those that open, and why the others do not. Raises UsageError for a dimension that none has."""
+    """Those that open, and why the others do not. Raises UsageError for a dimension or a node that none has."""
     models, unopened = {}, {}
     for name, case in {case.model: case for case in cases if _may_misfit(case)}.items():
         try:
@@ -71,12 +72,18 @@ def _open_models(cases: Sequence[Case]) -> tuple[dict[str, Model], dict[str, str
     if not unopened:
         inputs = [each for model in models.values() for each in model.inputs]
         check_dims(dict.fromkeys(name for case in cases for name in case.dims), inputs)
+        check_kept_nodes([(case, models[case.model]) for case in cases if case.model in models])
     return models, unopened
+
+
+def _keeps_nodes(case: Case) -> bool:
+    return bool(case.keep_fp32 or case.keep_fp16)
 
 
 def _may_misfit(case: Case) -> bool:
     """A built-in model takes seconds to make, and its own shapes always fit."""
-    return not case.is_builtin or any((case.shapes, case.dims, case.profile, case.inputs, case.eval, case.calibration))
+    files = case.inputs, case.eval, case.calibration
+    return not case.is_builtin or any((case.shapes, case.dims, case.profile, *files, _keeps_nodes(case)))
 
 
 def _open(case: Case) -> Model:

@@ -22,12 +22,11 @@ from collector.models.dimensions import check_dims, own_dims
 from collector.models.eval_data import check_eval
 from collector.models.inputs import MOST_CHECKED_ITEMS, check_data
 from collector.models.model import Model
-from collector.models.node_names import is_named_by
+from collector.models.node_names import check_kept_nodes
 from collector.models.pairing import original_binding
 from collector.models.shapes import Binding, bind_shapes, gathering_profile
 from collector.phases import IDLE, LOAD, SHAPE_CHANGE, PhaseInfo
-from collector.settings.table import applicable, flag_name
-from collector.settings.values import nearest
+from collector.settings.table import applicable
 
 SURVEY_LIMIT_S = 300.0  # A short --timeout is meant for cases, not for reading a model.
 
@@ -72,8 +71,11 @@ class Planner:
         self._platforms: dict[tuple[Backend, int], Platform] = {}
         self._inspected: dict[object, InspectedModel | UserError] = {}
 
-    def plan(self, cases: Sequence[Case]) -> list[Plan]:
-        """Cases that turn out to be the same work are planned once."""
+    def plan(self, cases: Sequence[Case], is_shard: bool = False) -> list[Plan]:
+        """Cases that turn out to be the same work are planned once.
+
+        A shard alone cannot tell a slip from what is meant for another shard's cases.
+        """
         plans: dict[bytes, Plan] = {}
         for case in cases:
             plan = self._plan(case)
@@ -87,8 +89,9 @@ class Planner:
         misfits = {plan.case.model: plan.failure for plan in planned if isinstance(plan.failure, UsageError)}
         if misfits and misfits.keys() == {case.model for case in cases}:
             raise next(iter(misfits.values()))
-        _check_kept_nodes(planned)
-        _check_phases(planned)
+        if not is_shard:
+            check_kept_nodes([(plan.case, plan.inspected.model) for plan in planned if plan.inspected])
+            _check_phases(planned)
         return planned
 
     def _plan(self, case: Case) -> Plan:
@@ -224,22 +227,6 @@ def _check_phases(plans: Sequence[Plan]) -> None:
         naming = [plan for plan in plans if phase.name in plan.case.phases and plan.failure is None]
         if naming and not any(map(has, naming)):
             raise UsageError(f"--phases: No case has a {phase.name} phase. That takes {needed}.")
-
-
-def _check_kept_nodes(plans: Sequence[Plan]) -> None:
-    """A suite's default may suit only some of its models. A name that suits none is a slip."""
-    for field in ("keep_fp32", "keep_fp16"):
-        keeping = [plan for plan in plans if getattr(plan.case, field) and plan.inspected]
-        models = [plan.inspected.model for plan in keeping if plan.inspected]
-        known = list(dict.fromkeys(name for model in models for name in (*model.operators, *model.node_names)))
-        operators = sorted({operator for model in models for operator in model.operators})
-        names = {name for model in models for name in model.node_names}
-        for pattern in dict.fromkeys(pattern for plan in keeping for pattern in getattr(plan.case, field)):
-            is_operator = any(is_named_by([pattern], operator, "") for operator in operators)
-            if not is_operator and not any(is_named_by([pattern], "", name) for name in names):
-                close = nearest(pattern, known)
-                hint = close if close.startswith("Did") else f"The operators are {', '.join(operators)}."
-                raise UsageError(f"{flag_name(field)}: No model has an operator or a node {pattern!r}. {hint}")
 
 
 def _with(case: Case, **changes: Any) -> Case:

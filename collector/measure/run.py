@@ -11,7 +11,7 @@ from collector.case import Case
 from collector.errors import CaseFailedError, UsageError, UserError
 from collector.findings import Finding, explain
 from collector.findings.wording import counted
-from collector.measure.dry_run import with_own_dims
+from collector.measure.dry_run import checked_for_shards
 from collector.measure.plan import Plan, Planner
 from collector.measure.resume import named_run_id, split_stored
 from collector.measure.rows import new_id, outcome_rows
@@ -70,13 +70,19 @@ def cases_to_run(
     cases = load_cases(targets, settings, spell)
     alone = len({case.model for case in cases}) == 1 and not targets[0].lower().endswith(".toml")
     if shard is not None:
-        positions, cases = shard_positions(len(cases), parse_shard(shard)), with_own_dims(cases)
+        positions, cases = shard_positions(len(cases), parse_shard(shard)), checked_for_shards(cases)
         cases = [cases[position] for position in positions]
     return cases, alone
 
 
 def measure_cases(
-    cases: Sequence[Case], alone: bool, store: Store, run: Run, listener: Listener, resume: str | None = None
+    cases: Sequence[Case],
+    alone: bool,
+    store: Store,
+    run: Run,
+    listener: Listener,
+    resume: str | None = None,
+    is_shard: bool = False,
 ) -> None:
     """Add each case to the store and to `run` as it finishes, so that an interruption loses none.
 
@@ -92,7 +98,7 @@ def measure_cases(
     store.check_writable()
     if sent := send_kept(store):
         listener.say(f"Rows kept from earlier runs, and now sent: {sent:,}.")
-    plans = Planner(cache, listener.say).plan(cases)
+    plans = Planner(cache, listener.say).plan(cases, is_shard)
     if alone and plans[0].inspected is None and isinstance(plans[0].failure, CaseFailedError):
         raise UsageError(str(plans[0].failure))
     if resume is not None:

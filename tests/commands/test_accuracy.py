@@ -41,6 +41,27 @@ def test_a_quantized_file_is_judged_by_its_original_and_never_by_itself(folder):
     assert (row["status"], row["output_error"]) == ("invalid", pytest.approx(true_error("int8.onnx"), rel=0.002))
 
 
+def test_a_file_whose_own_16_bit_cast_overflows_does_not_pass_on_the_values_that_are_left(tmp_path):
+    graph = """(float[1, 64] x) => (float[1, 64] y) {
+        large = Mul(x, k)
+        half = Cast<to = 10>(large)
+        y = Cast<to = 1>(half)
+    }"""
+    for scale, verdict in ((1e3, "pass"), (1e5, "unchecked")):
+        path = save_model(tmp_path / f"{verdict}.onnx", graph, {"k": np.array(scale, np.float32)})
+        (row,) = measure(path, *CPU, "--precision", "fp32")
+        assert row["output_check"] == verdict
+    assert "may overflow" in row["output_note"] and row["output_error"] is None
+
+
+def test_a_shard_is_not_refused_for_another_shards_node_but_a_slip_is(folder):
+    sweep = ("classifier.onnx", models.cancellation(folder), *CPU, "--precision", "fp16", "--keep-fp32")
+    rows = [row for n in (1, 2) for row in measure(*sweep, "lowered", "--shard", f"{n}/2", code=None)]
+    assert sorted(row["model"] for row in rows) == ["cancellation", "classifier"]
+    for how in (("--shard", "1/2"), ("--dry-run",)):
+        assert "Did you mean lowered?" in collect("run", *sweep, "lowerd", *how, code=2).stderr
+
+
 def test_the_verdict_on_inputs_does_not_depend_on_their_order(folder):
     x = models.items(3, 20)
     x[0] *= 30
