@@ -36,6 +36,12 @@ def holds(row: Row, p99_ms: float) -> bool:
     return assured_ms is not None and assured_ms <= p99_ms
 
 
+def planned_p99_ms(row: Row) -> float | None:
+    """As `assured_p99_ms`, with a margin on a search's step: of many brief runs, the best is likely a lucky one."""
+    assured_ms = assured_p99_ms(row)
+    return assured_ms and assured_ms * (1 if row.search_step is None else ASSUMED_P99_MARGIN)
+
+
 def soak_breaks(soak: Row, p99_ms: float) -> bool:
     """Whether it is over this p99 by more than checking its outputs explains.
 
@@ -133,8 +139,9 @@ class Curve:
         return [row for row in self.rows if row.is_timed and row.soak_s is not None]
 
     def held(self, p99_ms: float) -> Held | None:
-        """The highest point that `holds` this p99, and that no other row speaks against."""
-        sound = (row for row in self.points if holds(row, p99_ms) and not self.against(row, p99_ms))
+        """The highest point whose `planned_p99_ms` is within this, and that no other row speaks against."""
+        within = (row for row in self.points if (planned_ms := planned_p99_ms(row)) and planned_ms <= p99_ms)
+        sound = (row for row in within if not self.against(row, p99_ms))
         row = max(sound, key=lambda row: (_rate(row), is_confirmed(row), recency(row)), default=None)
         if row is None:
             return None
@@ -193,14 +200,16 @@ def _without_left_over_steps(rows: Sequence[Row]) -> list[Row]:
     return [row for row in rows if row.search_step is None or (row.p99_budget_ms, row.case_id) in searches]
 
 
-def _overrules(answer: Row, step: Row, p99_ms: float) -> bool:
-    """A search has judged its own higher steps, for its budget and so for any tighter one."""
-    return (
-        step.search_step is not None
-        and is_search_answer(answer)
-        and (answer.case_id, answer.p99_budget_ms) == (step.case_id, step.p99_budget_ms)
-        and p99_ms <= (answer.p99_budget_ms or 0)
-    )
+def _overrules(lower: Row, step: Row, p99_ms: float) -> bool:
+    """A search has judged its own higher steps, for any budget that is not clearly wider than its own.
+
+    For a wider one, a step still cannot outweigh a lower rate that missed it in fresh processes.
+    """
+    if step.search_step is None or lower.case_id != step.case_id:
+        return False
+    is_its_answer = is_search_answer(lower) and lower.p99_budget_ms == step.p99_budget_ms
+    has_judged = is_its_answer and p99_ms <= ASSUMED_P99_MARGIN * (lower.p99_budget_ms or 0)
+    return has_judged or (lower.latency_p99_high_ms or 0) > p99_ms
 
 
 def _broke_clearly(row: Row, point: Row, p99_ms: float) -> bool:

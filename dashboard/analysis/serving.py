@@ -12,6 +12,7 @@ from collector.comparable.loads import (
     Held,
     assured_p99_ms,
     is_search_answer,
+    planned_p99_ms,
     setting_of,
     software_of,
     wrong_on_streams,
@@ -95,7 +96,9 @@ def serving(
             held = curve.held(p99_ms)
             row = held.row if held else curve.row
             if bar := barred.get(warm.id):
-                apart.append(Excluded(curve.row, bar.reason, bar.code))
+                is_of_warm_alone = bar.code == "replaced_model" and curve.row.model_hash != warm.model_hash
+                reason = f"its warm row was {bar.reason}" if is_of_warm_alone else bar.reason
+                apart.append(Excluded(curve.row, reason, bar.code))
             elif fault := _not_evidence(curve, row, warm, request_size, notes) or _wrong_on_streams(curve, own):
                 apart.append(Excluded(curve.row, *fault))
             elif held is None:
@@ -138,6 +141,9 @@ def _why_none_is_held(curve: Curve, p99_ms: float) -> Excluded:
     at = f"{figure(row.offered_per_s or 0)} items/s"
     if least_ms > p99_ms:
         return Excluded(row, f"its lowest p99 is {ms(least_ms)}, at {at}", "too_slow")
+    if all((planned_p99_ms(each) or 0) > p99_ms for _, each in timed):
+        reason = f"its lowest p99 is {ms(least_ms)}, at {at}: too near the budget for one brief run"
+        return Excluded(row, reason, "too_slow")
     refuting = (curve.against(each, p99_ms) for p99, each in timed if p99 <= p99_ms)
     if soak := next((each for each in refuting if each and each.soak_s), None):
         how = f"its p99 was {ms(soak.latency_p99_ms)}" if soak.latency_p99_ms else "it was overloaded"

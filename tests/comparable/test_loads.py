@@ -86,14 +86,23 @@ def test_a_later_run_refutes_an_earlier_one_but_not_the_reverse():
 
 def test_a_step_refutes_another_past_a_margin_but_no_confirmed_point():
     warm = days_ago(1)
-    assert held(search(warm, 5.0, [(1000, 2.1), (2000, 1.9)], (4000, 4.5)), 2) == (2000, False)
-    assert held(search(warm, 5.0, [(1000, 2.3), (2000, 1.9)], (4000, 4.5)), 2) is None
+    assert held(search(warm, 5.0, [(1000, 2.1), (2000, 1.8)], (4000, 4.5)), 2) == (2000, False)
+    assert held(search(warm, 5.0, [(1000, 2.3), (2000, 1.8)], (4000, 4.5)), 2) is None
     assert held(search(warm, 2.0, [(1000, 2.3), (2000, 1.9)], (1900, 1.8)), 2) == (1900, True)
 
 
 def test_steps_above_a_search_s_answer_count_only_for_a_wider_budget():
     rows = search(days_ago(1), 2.0, [(2000, 1.0), (4000, 1.7), (6000, 2.8)], (3800, 1.8))
-    assert [held(rows, p99_ms) for p99_ms in (1.75, 2, 3)] == [(2000, False), (3800, True), (6000, False)]
+    expected = {1.75: (2000, False), 2: (3800, True), 2.1: (3800, True), 3: (4000, False), 3.1: (6000, False)}
+    assert {p99_ms: held(rows, p99_ms) for p99_ms in expected} == expected
+
+
+def test_a_lucky_step_does_not_outweigh_a_lower_rate_that_missed_in_fresh_processes():
+    warm = days_ago(1)
+    bounds = {"latency_p99_low_ms": 4.0, "latency_p99_high_ms": 6.6}
+    missed = at(warm, 1870, 6.0, p99_budget_ms=5.0, search_step=9, **bounds)
+    rows = [*search(warm, 5.0, [(1500, 2.0), (2010, 4.4)], (1570, 2.4)), missed]
+    assert [held(rows, p99_ms) for p99_ms in (5.1, 6.5, 7)] == [(1570, True), (1570, True), (2010, False)]
 
 
 @pytest.mark.parametrize("p99_ms", [None, 2.01])

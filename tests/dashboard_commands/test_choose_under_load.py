@@ -111,6 +111,18 @@ def test_a_load_is_no_evidence_for_a_newer_engine_or_after_months(since):
     assert "--p99-ms 5" in serving_advice(choice).command
 
 
+def test_after_a_rollback_the_loads_are_not_said_to_be_of_another_model_file():
+    replaced, rolled_back = days_ago(2, device=H100, model_hash="1" * 64), days_ago(1, device=H100, host="other")
+    (apart,) = choose(*case({1: 2500}, days=3), replaced, rolled_back).serving.apart
+    assert apart.reason.startswith("its warm row was measured with another model file")
+
+
+def test_a_step_that_barely_holds_is_not_offered_and_says_why():
+    serving = choose(*case({1: 2500}), p99_ms=1.55).serving
+    assert not serving.best and "1.50 ms, at 500 items/s: too near the budget" in serving.apart[0].reason
+    assert choose(p99_ms=1.7).serving.best.held_per_s == 500
+
+
 def test_a_soak_with_wrong_outputs_bars_the_setting_even_after_a_brief_run():
     earlier = days_ago(3, device=H100)
     choice = choose(earlier, soak(earlier, overrides=INVALID), *case({1: 2500, 4: 9000}))
