@@ -25,7 +25,7 @@ def command_with(row: Row, flags: Mapping[str, str | None], dropped: Collection[
     """None where there is no such command: for an import, or a new precision for a saved engine.
 
     The case's loads take minutes, so they are repeated only for a load's own row, or for wrong outputs, which
-    may show under load alone.
+    may show under load alone. Tags are dropped: they tell of the old run, such as its commit, and not of today's files.
     The stored command is data from a shared store. It is split and quoted again, so it can only ever be arguments.
     """
     words = _words(row)
@@ -37,7 +37,7 @@ def command_with(row: Row, flags: Mapping[str, str | None], dropped: Collection[
     replaced = {*flags, "--quick"} if _TOO_MUCH_FOR_QUICK & flags.keys() else set(flags)
     replaced |= set() if LOAD.has(row) or row.status == "invalid" else _ONLY_FOR_A_LOAD
     added = [word for flag, value in flags.items() for word in (flag, value) if word is not None]
-    return shlex.join([*_without(words[:end], {*replaced, *dropped}), *added, *words[end:]])
+    return shlex.join([*_without(words[:end], {*replaced, *dropped, "--tag"}), *added, *words[end:]])
 
 
 def build_command(row: Row) -> str | None:

@@ -3,7 +3,7 @@ import shlex
 import pytest
 
 from collector.findings import explain
-from collector.findings.command import build_command
+from collector.findings.command import build_command, command_with
 from collector.findings.finding import TITLES
 from collector.store.schema import STARTUP_STAGES
 from collector.store.store import open_store
@@ -121,6 +121,11 @@ def test_ten_cases_with_one_cause_are_one_finding_and_problems_come_first():
         ("shared-gpu", 10),
     ]
     assert [len(finding.cases) for finding in explain(rows, about={rows[0].id})] == [1]
+
+
+def test_a_suggested_command_does_not_measure_today_s_model_under_an_old_commit():
+    stored = row(command="trt-collect run m.onnx --tag commit=4f2a --tag=job=7 --track pr")
+    assert command_with(stored, {"--batch": "8"}) == "trt-collect run m.onnx --track pr --batch 8"
 
 
 def test_a_stored_command_can_only_ever_be_arguments():
