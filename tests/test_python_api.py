@@ -89,7 +89,7 @@ def test_a_data_file_that_changes_between_two_calls_is_read_again(tmp_path, fork
         (lambda: trtscope.open_results().choose("resnet5", p99_ms=5), "model=resnet50"),
         (lambda: trtscope.open_results().choose("resnet50", p99_ms=float("nan")), "from 0 up"),
         (lambda: trtscope.open_results().check(threshold=float("nan")), "from 0 up"),
-        (lambda: trtscope.open_results().compare("track=main", "track=main"), "0 matched cases"),
+        (lambda: trtscope.open_results().compare("track=main", "track=main"), "select the same 1 row"),
         (lambda: trtscope.open_results().latest({"model": "resnet50"}), "Write it as text"),
         (lambda: trtscope.open_results().sql("FROM nothing"), "The views are"),
     ],
@@ -98,6 +98,12 @@ def test_every_fault_of_the_users_is_one_family(call, message):
     open_store().append([days_ago(1)])
     with pytest.raises(trtscope.Error, match=message):
         call()
+
+
+def test_sides_with_no_case_in_common_are_an_error():
+    open_store().append([days_ago(1), days_ago(1, model="other", track="pr")])
+    with pytest.raises(trtscope.Error, match="0 matched cases"):
+        trtscope.open_results().compare("track=main", "track=pr")
 
 
 def test_results_follow_the_store_and_agree_with_the_commands():

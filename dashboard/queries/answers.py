@@ -11,6 +11,7 @@ from collector.comparable.alike import HISTORY_FIELDS, LOAD_COLUMNS, without
 from collector.comparable.newest_rows import SUBJECT_COLUMNS, concerns
 from collector.errors import UsageError
 from collector.findings import Finding, explain
+from collector.findings.wording import counted
 from collector.phases import LOAD, WARM
 from collector.store.schema import Row
 from collector.store.store import Store
@@ -123,6 +124,11 @@ def compare(reader: Reader, a: str, b: str, metrics: Collection[str] = ()) -> Co
     """A gate must not pass on nothing, so no matching case is an error."""
     comparison = compare_selections(reader, reader.select(a), reader.select(b), metrics)
     if not comparison.pairs:
+        if shared := {row.id for row in comparison.only_a} & {row.id for row in comparison.only_b}:
+            raise UsageError(
+                f"A and B select the same {counted(len(shared), 'row')}, so there is nothing to compare. Each side "
+                "stands for its newest rows: name another run, tag or setting on one of them."
+            )
         raise UsageError(
             f"{tally(comparison)} The sides need two rows with a model, shapes, precision and settings in common. "
             "To compare two values of a setting, name one on each side; they must share a model file and software."

@@ -54,7 +54,7 @@ def test_users_text_cannot_drive_a_terminal_or_a_spreadsheet():
     [
         (["choose", "resnet5", "--p99-ms", 1], "model=resnet50"),
         (["compare", "devise=x", "track=main"], "Did you mean device"),
-        (["compare", "track=main", "track=main"], "0 matched cases"),
+        (["compare", "track=main", "track=main"], "A and B select the same 1 row"),
         (["compare", "a", "b", "--fail-if-slower", "nan"], "from 0 up"),
         (["check", "--metric", "latency"], "Did you mean"),
         (["check", "--results", "no/such/store"], "no results"),
