@@ -30,7 +30,10 @@ def built_engine(model: str, settings: Mapping[str, object], notify: Notify) -> 
 def engine_case(model: str, settings: Mapping[str, object]) -> Case:
     case, *more = load_cases([model], {"precision": "fp32", **settings})
     if not (backend := capabilities(case.backend)).tensorrt_engines:
-        raise UsageError(f"`build` makes one TensorRT engine, and {backend.label} has none. Choose another --backend.")
+        raise UsageError(
+            f"`build` makes one TensorRT engine, and {backend.label} has none. "
+            "Choose a TensorRT as --backend, or write only the graph with --output FILE.onnx."
+        )
     if more or case.is_saved_engine:
         raise UsageError("`build` makes one TensorRT engine from one ONNX model. Give one value for each flag.")
     return case
