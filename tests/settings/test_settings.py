@@ -44,7 +44,7 @@ SWEEPS = {
     "cuda_graph": (["--cuda-graph", "on,off"], 2),
     "runtime_cache": (["--runtime-cache", "on,off"], 2),
     "keep_fp32": (["--keep-fp32", "none;Relu;Relu,Conv"], 3),
-    "keep_fp16": (["--keep-fp16", "none;/head/*"], 2),
+    "keep_fp16": (["--keep-fp16", "none;Gemm"], 2),
     "calibration_method": (["--calibration-method", "max,percentile,mse"], 3),
     "smoothing": (["--smoothing", "on,off"], 2),
     "calibration_file": (["--calibration", "none,a.npz,b,c.npz"], 3),
