@@ -74,7 +74,7 @@ class Planner:
     def plan(self, cases: Sequence[Case], is_shard: bool = False) -> list[Plan]:
         """Cases that turn out to be the same work are planned once.
 
-        A shard alone cannot tell a slip from what is meant for another shard's cases.
+        A shard cannot tell a slip from what is meant for another's cases. `cases_to_run` has checked them all.
         """
         plans: dict[bytes, Plan] = {}
         for case in cases:
@@ -91,7 +91,7 @@ class Planner:
             raise next(iter(misfits.values()))
         if not is_shard:
             check_kept_nodes([(plan.case, plan.inspected.model) for plan in planned if plan.inspected])
-            _check_phases(planned)
+            check_phases([plan.case for plan in planned if plan.failure is None], are_planned=True)
         return planned
 
     def _plan(self, case: Case) -> Plan:
@@ -211,20 +211,20 @@ def _check_rates(case: Case, binding: Binding) -> None:
         )
 
 
-def _check_phases(plans: Sequence[Plan]) -> None:
-    """A phase that is named must be one that some case has."""
+def check_phases(cases: Sequence[Case], *, are_planned: bool) -> None:
+    """A phase that is named must be one that some case has. Only planning shows whether gathering gives a range."""
 
-    def has_range(plan: Plan) -> bool:
-        is_engine = capabilities(plan.platform.backend).tensorrt_engines
-        return is_engine and bool(plan.case.profile or plan.case.is_saved_engine)
+    def has_range(case: Case) -> bool:
+        is_engine = capabilities(case.backend).tensorrt_engines
+        return is_engine and bool(case.profile or case.is_saved_engine or (case.gather and not are_planned))
 
-    needs: dict[PhaseInfo, tuple[Callable[[Plan], object], str]] = {
-        LOAD: (lambda plan: plan.case.has_load, "--streams, --rate or --p99-ms"),
-        IDLE: (lambda plan: plan.case.idle_gap_s, "--idle-gap"),
+    needs: dict[PhaseInfo, tuple[Callable[[Case], object], str]] = {
+        LOAD: (lambda case: case.has_load, "--streams, --rate or --p99-ms"),
+        IDLE: (lambda case: case.idle_gap_s, "--idle-gap"),
         SHAPE_CHANGE: (has_range, "a TensorRT engine with a range of shapes, from --min-shapes and --max-shapes"),
     }
     for phase, (has, needed) in needs.items():
-        naming = [plan for plan in plans if phase.name in plan.case.phases and plan.failure is None]
+        naming = [case for case in cases if phase.name in case.phases]
         if naming and not any(map(has, naming)):
             raise UsageError(f"--phases: No case has a {phase.name} phase. That takes {needed}.")
 

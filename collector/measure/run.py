@@ -12,7 +12,7 @@ from collector.errors import CaseFailedError, UsageError, UserError
 from collector.findings import Finding, explain
 from collector.findings.wording import counted
 from collector.measure.dry_run import checked_for_shards
-from collector.measure.plan import Plan, Planner
+from collector.measure.plan import Plan, Planner, check_phases
 from collector.measure.resume import named_run_id, split_stored
 from collector.measure.rows import new_id, outcome_rows
 from collector.measure.sweep import Sweep
@@ -70,6 +70,7 @@ def cases_to_run(
     cases = load_cases(targets, settings, spell)
     alone = len({case.model for case in cases}) == 1 and not targets[0].lower().endswith(".toml")
     if shard is not None:
+        check_phases(cases, are_planned=False)
         positions, cases = shard_positions(len(cases), parse_shard(shard)), checked_for_shards(cases)
         cases = [cases[position] for position in positions]
     return cases, alone

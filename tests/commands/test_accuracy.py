@@ -1,5 +1,6 @@
 import json
 import shlex
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -60,6 +61,20 @@ def test_a_shard_is_not_refused_for_another_shards_node_but_a_slip_is(folder):
     assert sorted(row["model"] for row in rows) == ["cancellation", "classifier"]
     for how in (("--shard", "1/2"), ("--dry-run",)):
         assert "Did you mean lowered?" in collect("run", *sweep, "lowerd", *how, code=2).stderr
+
+
+@pytest.mark.parametrize("phase", ["load", "idle", "shape_change"])
+@pytest.mark.parametrize("shard", [(), ("--shard", "1/2")])
+def test_a_phase_that_no_case_has_is_refused_in_a_shard_too(folder, phase, shard):
+    said = collect("run", "classifier.onnx", *CPU, "--phases", phase, *shard, code=2).stderr
+    assert f"No case has a {phase} phase" in said
+
+
+def test_a_shard_is_not_refused_for_another_shards_phase(folder):
+    model = '[[models]]\npath = "classifier.onnx"\n'
+    Path("s.toml").write_text(f'[defaults]\nphases = ["load"]\n{model}{model}name = "busy"\nstreams = 2\n')
+    rows = [row for n in (1, 2) for row in measure("s.toml", *CPU, "--precision", "fp32", "--shard", f"{n}/2")]
+    assert {(row["model"], row["status"]) for row in rows} == {("classifier", "ok"), ("busy", "ok")}
 
 
 def test_the_verdict_on_inputs_does_not_depend_on_their_order(folder):
