@@ -43,12 +43,32 @@ def unrepeatable_output(row: Row, peers: Peers) -> Observation | None:
     )
 
 
+def wrong_in_a_soak(row: Row, peers: Peers) -> Observation | None:
+    """A soak fails its own run's warm row, which then tells it. A later brief run passes, and clears nothing."""
+    if row.status != "invalid" or row.soak_s is None or row.streams != 1:
+        return None
+    warm = _warm_row(row, peers)
+    if warm and warm.status == "invalid":
+        return None
+    return Observation(
+        code="unrepeatable-output",
+        diagnosis=_UNREPEATABLE,
+        row=row,
+        others=(warm,) if warm else (),
+        claim=f"the outputs went wrong in a {row.soak_s:g} s soak.",
+        summary="wrong in a soak",
+        evidence=(_error_line(row), "A brief run has passed since, but only a soak can clear it." if warm else None),
+        size=_finite(row.output_spread),
+        flags={},
+    )
+
+
 def wrong_on_several_streams(row: Row, peers: Peers) -> Observation | None:
     """Told once for a setting. Where one request at a time fails too, the warm row tells it."""
     if row.status != "invalid":
         return None
     loads = in_order(peers.like(row, *without(LOAD_COLUMNS, "gather")), ["streams", "id"])
-    warm = next(iter(WARM.rows(peers.like(row, *PHASE_COLUMNS, "streams"))), None)
+    warm = _warm_row(row, peers)
     first = next((each for each in loads if each.status == "invalid" and each.search_step is None), None)
     if row is not first or (row.streams or 1) == 1 or (warm and warm.status == "invalid"):
         return None
@@ -138,6 +158,10 @@ def _diagnose(row: Row, baseline: Row | None) -> tuple[Diagnosis, dict[str, str 
         None,
         tune,
     )
+
+
+def _warm_row(load: Row, peers: Peers) -> Row | None:
+    return next(iter(WARM.rows(peers.like(load, *PHASE_COLUMNS, "streams"))), None)
 
 
 def _items_line(row: Row) -> str | None:

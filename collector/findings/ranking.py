@@ -46,6 +46,7 @@ _RULES = {
     IDLE.name: (startup.idle_penalty,),
     SHAPE_CHANGE.name: (shape_changes.shape_change,),
     LOAD.name: (
+        outputs.wrong_in_a_soak,
         outputs.wrong_on_several_streams,
         serving.idle_gpu,
         serving.queueing,

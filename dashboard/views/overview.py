@@ -6,6 +6,7 @@ from typing import Any
 import streamlit as st
 
 from collector.comparable import newest
+from collector.comparable.loads import WrongSoaks
 from collector.labels import setting_label
 from collector.phases import WARM
 from collector.shape_labels import ShapeLabels
@@ -36,7 +37,8 @@ def render(scope: Scope) -> None:
     live_hosts = {row.host for row in rows if row.id not in retired}
     retired_hosts = {row.host for row in rows} - live_hosts
     rows = [row for row in rows if row.id not in retired]
-    not_ok = [row for row in rows if row.status != "ok"]
+    soaks = WrongSoaks(scope.rows())
+    not_ok = [row for row in rows if row.status != "ok" or soaks.against(row)]
     state = f"{len(not_ok):,} not ok" if not_ok else "all ok"
     parts.tiles(
         parts.tile("Models", f"{len({row.model for row in rows}):,}"),

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from collector.store.store import open_store
 from tests.browser.driver import serve
-from tests.rows import days_ago, load_row
+from tests.rows import INVALID, days_ago, load_row
 from tests.served import search, shape_change, soak
 
 WARM = days_ago(1)
@@ -61,3 +61,13 @@ def test_the_other_pages_take_loads_without_their_steps(visit, url):
     assert tab.page.locator(".st-key-search_step").count() == 0
     tab.open("Overview")
     expect(tab.main).to_contain_text(FAILED.error)
+
+
+def test_the_overview_counts_a_case_whose_last_soak_went_wrong(visit, tmp_path):
+    store = open_store(tmp_path)
+    store.append([soak(days_ago(3), overrides=INVALID), WARM])
+    with serve(store) as (url, _):
+        tab = visit(url)
+        tab.open("Overview")
+        expect(tab.main).to_contain_text("1 not ok")
+        expect(tab.main.locator(".ts-finding").first).to_contain_text("went wrong in a 60 s soak")

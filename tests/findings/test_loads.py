@@ -25,6 +25,17 @@ def test_streams_with_wrong_outputs_are_a_problem_and_no_advice():
     assert not found([replace(row, **INVALID) for row in rows], "wrong-on-streams")
 
 
+def test_a_later_brief_run_does_not_hide_a_soak_that_went_wrong():
+    warm = make_row(command="trt-collect run m.onnx --rate 500 --soak 60")
+    wrong = soak(warm, overrides=INVALID)
+    (finding,) = found([wrong, replace(warm, command="trt-collect run m.onnx")], "unrepeatable-output")
+    assert finding.message.endswith("the outputs went wrong in a 60 s soak.") and finding.severity == "problem"
+    assert finding.command == warm.command and set(finding.ids) == {wrong.id, warm.id}
+    assert not found([warm, soak(warm)], "unrepeatable-output")
+    failed = replace(warm, **INVALID, output_repeatable=False)
+    assert [each.ids for each in found([wrong, failed], "unrepeatable-output")] == [(failed.id,)]
+
+
 def test_the_fewest_streams_that_fill_the_gpu_are_named():
     rows = [load_row(WARM, rate, 1.0, streams=count) for count, rate in ((1, 2500.0), (4, 7500.0), (8, 7600.0))]
     (finding,) = found(rows, "idle-gpu")
