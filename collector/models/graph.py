@@ -1,9 +1,11 @@
 """A model that is being edited. Its weights are held apart, so that ONNX's tools are quick and work past 2 GB."""
 
+import functools
 import itertools
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +67,22 @@ def name_nodes(graph: GraphProto) -> None:
 
 def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
     return next((helper.get_attribute_value(each) for each in node.attribute if each.name == name), default)
+
+
+def once_for_each_weight(convert: Callable[[Array, int], Array]) -> Callable[[Array, int], Array]:
+    """Remembers a weight in another element type for as long as the weight lives: tuning converts it many times."""
+    known: dict[tuple[int, int], Array] = {}
+
+    @functools.wraps(convert)
+    def remembering(weight: Array, element_type: int) -> Array:
+        if weight.size <= _MOST_INLINE_VALUES:
+            return convert(weight, element_type)
+        if (key := (id(weight), element_type)) not in known:
+            known[key] = convert(weight, element_type)
+            weakref.finalize(weight, known.pop, key)
+        return known[key]
+
+    return remembering
 
 
 class Graph:

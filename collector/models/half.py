@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto, defs, helper, numpy_helper
 
-from collector.models.graph import Graph, replace_nodes, subgraphs
+from collector.models.graph import Graph, once_for_each_weight, replace_nodes, subgraphs
 from collector.models.node_names import is_named_by
 from collector.models.safeguards import Safeguards, find_safeguards
 from collector.models.tensors import Array
@@ -204,6 +204,7 @@ def _half_parameters(operator: str, opset: int) -> tuple[tuple[str | None, ...],
     return inputs, outputs
 
 
+@once_for_each_weight
 def _narrowed(value: Array, element_type: int) -> Array:
     """A mask's huge constant stays finite, and an epsilon stays above zero."""
     dtype = helper.tensor_dtype_to_np_dtype(element_type)

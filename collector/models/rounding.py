@@ -11,7 +11,7 @@ from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
 from collector.capabilities import QUANTIZED
 from collector.errors import UnsupportedError
-from collector.models.graph import Graph, all_graphs, all_nodes, attribute, replace_nodes
+from collector.models.graph import Graph, all_graphs, all_nodes, attribute, once_for_each_weight, replace_nodes
 from collector.models.half import HALF_TYPES
 from collector.models.scales import round_trip
 from collector.models.tensors import Array, numpy_dtype
@@ -97,7 +97,12 @@ def _fold_quantized_weights(graph: Graph) -> None:
 
 
 def _widened(value: Array) -> Array:
-    return value.astype(np.float32) if value.dtype in (numpy_dtype("fp16"), numpy_dtype("bf16")) else value
+    return _cast(value, _FLOAT) if value.dtype in (numpy_dtype("fp16"), numpy_dtype("bf16")) else value
+
+
+@once_for_each_weight
+def _cast(value: Array, element_type: int) -> Array:
+    return value.astype(helper.tensor_dtype_to_np_dtype(element_type))
 
 
 def _widen_tensor(tensor: TensorProto) -> None:

@@ -1,4 +1,5 @@
 import shutil
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from collector.case import Case
 from collector.errors import UnsupportedError
 from collector.measure.output_error import distance
+from collector.models.graph import once_for_each_weight
 from collector.models.reference import reference_data
 from collector.models.runtime import Session
 from collector.models.shapes import bind_shapes
@@ -115,3 +117,14 @@ def test_a_weight_past_fp16s_range_keeps_its_node_in_fp32(tmp_path, convert):
     text = "(float[N,64] x) => (float[N,64] y) { a = Mul(x, gain) y = Div(a, variance) }"
     path = save_model(tmp_path / "m.onnx", text, {"gain": np.float32([1e4]), "variance": np.full(64, 1e6, np.float32)})
     assert error(path, convert(path, precision="fp16")) < 0.002
+
+
+def test_a_converted_weight_is_remembered_only_while_its_source_lives():
+    doubled = once_for_each_weight(lambda weight, element_type: weight * element_type)
+    for fill in range(5):  # A new array often gets the address of the last.
+        weight = np.full(2000, fill)
+        result = doubled(weight, 2)
+        assert doubled(weight, 2) is result and (result[0], doubled(weight, 3)[0]) == (2 * fill, 3 * fill)
+        held = weakref.ref(result)
+        del weight, result
+        assert held() is None
