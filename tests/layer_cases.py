@@ -1,11 +1,12 @@
 """What every backend must make of a model's nodes. A subclass names the backend."""
 
+import onnx
 import pytest
 
 import trtscope
 from collector.stats.layer_diff import layer_diff
 from collector.stats.layer_times import GROUPINGS, grouped, parts_of
-from tests.onnx_files import write_blocks
+from tests.onnx_files import make_model, write_blocks
 
 PRODUCTS = [f"/blocks.{block}/{side}/MatMul" for block in range(3) for side in ("up", "down")]
 
@@ -29,3 +30,14 @@ class LayerCases:
         assert {name: nodes[name].flops for name in PRODUCTS} == dict.fromkeys(PRODUCTS, 2 * 2 * 128 * 256 * 256)
         assert all(nodes[name].time_ms > 0 for name in PRODUCTS)
         assert all(name.startswith("/blocks.") for layer in row.layers for name in layer.onnx_nodes)
+
+    def test_quantized_products_of_one_input_each_have_their_time(self, tmp_path):
+        text = """(float[N,128,256] x) => (float[N,128,256] y) {
+            q = MatMul(x, a) k = MatMul(x, b) v = MatMul(x, c) both = Mul(q, k) y = Add(both, v) }"""
+        model = make_model(text, dict.fromkeys("abc", (256, 256)))
+        for node in model.graph.node:
+            node.name = f"/layer.0/{node.output[0]}/{node.op_type}"
+        onnx.save(model, tmp_path / "m.onnx")
+        (row,) = self.warm(tmp_path / "m.onnx", precision="int8", batch=2)
+        nodes = {group.name: group for group in grouped(parts_of(row), GROUPINGS["node"])}
+        assert row.status == "ok" and all(nodes[node.name].time_ms > 0 for node in model.graph.node[:3])

@@ -7,6 +7,8 @@ import msgspec
 
 from collector.store.schema import Layer, Node
 
+JOINED_BY = "__and__"  # Between the names of nodes that our conversion has made one.
+
 _IN_METADATA = re.compile(r"\[ONNX Layer: (.*?)\](?=[\x1e\x1f]|\[ONNX Layer: |$)", re.DOTALL)
 _NAMELESS = "node_of_"  # TensorRT calls a node with no name after its first output, behind this.
 _ADDED = re.compile(r"__t\d+$")  # A cast or a Q/DQ node of our own.
@@ -43,8 +45,12 @@ def in_model(layers: Sequence[Layer], nodes: Sequence[Node]) -> tuple[list[Layer
     exact = {node.name: node.name for node in nodes}
     loose = {_loosely(node.name): node.name for node in nodes}
 
+    def own(name: str) -> str | None:
+        return exact.get(name) or loose.get(_loosely(name))
+
     def checked(layer: Layer) -> Layer:
-        found = (exact.get(name) or loose.get(_loosely(name)) for name in layer.onnx_nodes or ())
+        names = layer.onnx_nodes or ()
+        found = (own(part) for name in names for part in ([name] if own(name) else name.split(JOINED_BY)))
         return msgspec.structs.replace(layer, onnx_nodes=list(dict.fromkeys(filter(None, found))))
 
     mapped = list(map(checked, layers))

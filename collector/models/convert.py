@@ -27,7 +27,7 @@ from collector.models.shapes import Binding, bind_shapes
 from collector.models.tensors import FLOAT_TYPES, Array
 from collector.models.wiring import Wiring
 
-_REVISION = 4  # It is in the cache's keys. Raise it when a conversion changes.
+_REVISION = 5  # It is in the cache's keys. Raise it when a conversion changes.
 _SAFEGUARDS_FILE, _FACTS_FILE = "safeguards.json", "facts.json"
 _MOST_NAMES_STORED = 100  # for each reason
 

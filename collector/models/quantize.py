@@ -1,12 +1,14 @@
 """INT8 and FP8: symmetric Q/DQ nodes before each convolution and weight matrix."""
 
 import functools
-from collections.abc import Callable, Collection, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from onnx import NodeProto
+from onnx import NodeProto, helper
 
+from collector.backends.node_mapping import JOINED_BY
 from collector.errors import UnsupportedError
 from collector.models.calibration import Batches, Channels, Histogram, measure_channels, measure_histograms
 from collector.models.graph import Graph, attribute, replace_nodes
@@ -22,6 +24,7 @@ QUANTIZATION_OPSET = 19  # the first with FP8, and with FP16 scales
 # Where unscaled sums must fit FP16, inputs use a quarter of FP8's range, and weights as much as keeps the sums that
 # were seen an eighth of FP16's. FP8 has an exponent, so this costs it next to no digits.
 _INPUT_ROOM, _LARGEST_SUM = 4, 65504 / 8
+_MOST_JOINED = 4  # A decoder's every layer reads the encoder's output, and all their results would be held at once.
 
 
 @dataclass(frozen=True)
@@ -137,10 +140,15 @@ class _Insertion:
 
     def run(self) -> list[str]:
         body = self._graph.proto.graph
+        done: set[str] = set()
+        siblings = self._siblings()
         for node in body.node:
             wide = node.name in self._recipe.in_fp32
             if node.name in self._chosen:
-                self._quantize(node, self._chosen[node.name], wide)
+                if node.name in siblings and self._quantize_with_one_scale(siblings[node.name]):
+                    done.update(each.name for each in siblings[node.name])
+                elif node.name not in done:
+                    self._quantize(node, self._chosen[node.name], wide)
                 continue
             if node.name not in self._recipe.left_out:
                 wide |= self._quantizer.scales_sums_sooner  # It is fused into a convolution.
@@ -153,19 +161,38 @@ class _Insertion:
         replace_nodes(body, self._nodes)
         return self._in_fp32
 
+    def _siblings(self) -> dict[str, list[NodeProto]]:
+        """Products of one input, such as attention's query, key and value, by the name of the first.
+
+        TensorRT makes one kernel of them, but not if each matrix has a single scale. So then we join them.
+        """
+        by_input = defaultdict(list)
+        for node in self._graph.proto.graph.node if self._quantizer.scales_sums_sooner else ():
+            if node.op_type == "MatMul" and node.name in self._chosen and node.name not in self._recipe.in_fp32:
+                by_input[node.input[0]].append(node)
+        return {nodes[0].name: nodes for nodes in by_input.values() if 1 < len(nodes) <= _MOST_JOINED}
+
+    def _is_smoothed(self, weighted: Weighted) -> bool:
+        return self._recipe.smoothing and not weighted.is_convolution and weighted.input in self._quantizer.divisors
+
+    def _operands(self, weighted: Weighted) -> tuple[Array, Channels]:
+        """Its weight and its input's channels, after any smoothing."""
+        weight, channels = self._graph.constants[weighted.weight], self._quantizer.channels[weighted.channels]
+        if not self._is_smoothed(weighted):
+            return weight, channels
+        divisors = self._quantizer.divisors[weighted.input]
+        return weight * np.expand_dims(divisors, weighted.output_axis), channels.divided(divisors)
+
     def _quantize(self, node: NodeProto, weighted: Weighted, wide: bool) -> None:
-        quantizer, axis = self._quantizer, weighted.output_axis
-        weight, channels = self._graph.constants[weighted.weight], quantizer.channels[weighted.channels]
-        smoothed = self._recipe.smoothing and not weighted.is_convolution and weighted.input in quantizer.divisors
-        if smoothed:
-            divisors = quantizer.divisors[weighted.input]
-            weight, channels = weight * np.expand_dims(divisors, axis), channels.divided(divisors)
-            node.input[1] = self._graph.add_constant(weighted.weight, weight)
-        others = tuple(other for other in range(weight.ndim) if other != axis)
+        quantizer, axis, smoothed = self._quantizer, weighted.output_axis, self._is_smoothed(weighted)
         if quantizer.scales_sums_sooner and not wide:
-            if not weighted.is_convolution and self._quantize_with_one_scale(node, weighted, channels, smoothed):
+            if not weighted.is_convolution and self._quantize_with_one_scale([node]):
                 return
             wide = True
+        weight, channels = self._operands(weighted)
+        if smoothed:
+            node.input[1] = self._graph.add_constant(weighted.weight, weight)
+        others = tuple(other for other in range(weight.ndim) if other != axis)
         scale = self._scale(np.abs(weight).max(others), wide)
         if quantizer.keeps_sums_small and not wide:
             scale = np.maximum(scale, self._least_weight_scale(node, weighted))
@@ -179,13 +206,16 @@ class _Insertion:
             self._correct_bias(node, np.moveaxis(lost, axis, 0), channels.means)
         self._nodes.append(node)
 
-    def _quantize_with_one_scale(self, node: NodeProto, weighted: Weighted, channels: Channels, smoothed: bool) -> bool:
+    def _quantize_with_one_scale(self, nodes: Sequence[NodeProto]) -> bool:
         """A kernel does apply a scale that all columns share. The rest of each column's scale follows it as a factor.
 
-        The integers are those of a scale for each column. False if FP16 cannot hold the scales.
+        The integers are those of a scale for each column. Several MatMul nodes become one, whose result is split.
+        False if FP16 cannot hold the scales.
         """
-        graph, axis = self._graph, weighted.output_axis
-        weight = np.moveaxis(graph.constants[node.input[1]], axis, 1)
+        graph, node, weighted = self._graph, nodes[0], self._chosen[nodes[0].name]
+        axis, smoothed = weighted.output_axis, self._is_smoothed(weighted)
+        matrices, channels = zip(*(self._operands(self._chosen[each.name]) for each in nodes), strict=True)
+        weight = np.moveaxis(np.concatenate(matrices, axis), axis, 1)
         terms = len(weight) * max(abs(attribute(node, "alpha", 1.0)), 1)
         input_scale = float(self._input_scale(weighted.input, smoothed, False))
         split = split_scales(self._scale(np.abs(weight).max(0), True), input_scale, terms)
@@ -193,19 +223,26 @@ class _Insertion:
             return False
         scale, factors = split
         stored = round_trip(weight / factors, scale, "int8")
-        node.input[0] = self._activation(weighted.input, smoothed, False)
-        node.input[1] = self._pair(graph.add_constant(weighted.weight, np.moveaxis(stored, 1, axis)), scale, False)
-        self._correct_bias(node, (weight - stored * factors).T, channels.means)
+        widths = np.array([each.shape[axis] for each in matrices], np.int64)
+        for each, lost in zip(nodes, np.split((weight - stored * factors).T, widths.cumsum()[:-1]), strict=True):
+            self._correct_bias(each, lost, channels[0].means)
 
-        output, biases = node.output[0], list(filter(None, node.input[2:]))
-        del node.input[2:]
-        node.output[0] = graph.fresh_name(output)
-        self._nodes.append(node)
-        last = self._multiplied(node.output[0], factors)
+        outputs, biases = [each.output[0] for each in nodes], list(filter(None, node.input[2:]))
+        operands = [
+            self._activation(weighted.input, smoothed, False),
+            self._pair(graph.add_constant(weighted.weight, np.moveaxis(stored, 1, axis)), scale, False),
+        ]
+        name = JOINED_BY.join(each.name for each in nodes)
+        product = helper.make_node(node.op_type, operands, [graph.fresh_name(outputs[0])], name)
+        product.attribute.extend(node.attribute)
+        product.metadata_props.extend(node.metadata_props)
+        last = self._multiplied(self._add(product, False), factors)
         for bias in biases:  # A Gemm's, which the factors must not scale.
             beta = np.float32(attribute(node, "beta", 1.0))
-            self._add(graph.node("Add", [last, bias if beta == 1 else self._multiplied(bias, beta)], output), False)
-        self._nodes[-1].output[0] = output
+            self._add(graph.node("Add", [last, bias if beta == 1 else self._multiplied(bias, beta)], last), False)
+        if len(nodes) > 1:
+            self._add(graph.node("Split", [last, graph.add_constant(f"{last}_widths", widths)], last, axis=-1), False)
+        self._nodes[-1].output[:] = outputs
         return True
 
     def _multiplied(self, name: str, factors: Array | np.float32, wide: bool = False) -> str:

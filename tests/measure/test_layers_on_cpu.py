@@ -1,13 +1,14 @@
 import onnx
 import pytest
 
-from collector.backends.node_mapping import named_nodes
+from collector.backends.node_mapping import in_model, named_nodes
 from collector.cache import Cache
 from collector.case import Case
 from collector.models.nodes import model_nodes
 from collector.models.shapes import bind_shapes
 from collector.models.source import open_model
 from collector.stats.layer_times import mapped_share
+from collector.store.schema import Layer, Node
 from tests.cli import sql
 from tests.layer_cases import LayerCases
 
@@ -63,3 +64,11 @@ def test_nodes_in_an_inspectors_metadata_or_else_in_a_layers_name():
         ("{ForeignNode[/a/Conv...(Unnamed Layer* 14) [Shuffle] + /b/Mul]}", None): [],
     }
     assert {key: named_nodes(*key) for key in expected} == expected
+
+
+def test_a_product_that_we_joined_is_each_of_its_nodes_unless_the_model_has_that_name():
+    name = "/a_0/q__and__/a_0/k_U235_myl0_1"
+    layer = Layer(name=name, onnx_nodes=named_nodes(name, None))
+    for names in (["/a.0/q", "/a.0/k"], ["/a.0/q__and__/a.0/k"]):
+        (mapped,), _ = in_model([layer], [Node(name=each, operator="MatMul") for each in names])
+        assert mapped.onnx_nodes == names

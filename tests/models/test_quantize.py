@@ -71,6 +71,33 @@ def test_under_rtx_a_matrix_has_one_scale_and_each_column_keeps_its_digits(
     assert (np.linalg.norm(found - expected, axis=0) <= 0.05 * np.linalg.norm(expected, axis=0)).all()
 
 
+SIBLINGS = """(float[N,64] x) => (float[N,64] y, float[N,8] v) {
+    q = MatMul(x, wq) shifted = Add(q, b) k = MatMul(x, wk) y = Mul(shifted, k) v = MatMul(x, wv) }"""
+
+
+@pytest.mark.parametrize("smoothing", [False, True])
+def test_under_rtx_the_products_of_one_input_are_one_and_as_accurate_as_apart(tmp_path, convert, smoothing):
+    matrices = {"wq": models.matrix(0, 64, 64), "wk": models.matrix(1, 64, 64, 0.01), "wv": models.matrix(2, 64, 8, 30)}
+    path = save_model(tmp_path / "m.onnx", SIBLINGS, {**matrices, "b": np.ones(64, np.float32)})
+    x = (models.items(0, 32) + 2) * np.float32([20] + [1] * 63)
+    joined = Graph.load(Path(for_rtx(tmp_path, convert, path, x, smoothing=smoothing).path))
+    apart = convert(path, precision="int8", backend="cpu", calibration=str(tmp_path / "seen.npz"), smoothing=smoothing)
+    assert [node.name for node in joined.proto.graph.node if node.op_type == "MatMul"] == ["q__and__k__and__v"]
+    found, expected, exact = (
+        Session.of(with_true_rounding(graph)).run({"x": x})
+        for graph in (joined, Graph.load(Path(apart.path)), Graph.load(path))
+    )
+    for name in "yv":
+        assert distance(found[name], exact[name]).error < 1.1 * distance(expected[name], exact[name]).error
+
+    kept = for_rtx(tmp_path, convert, path, x, keep_fp16=("k",))
+    assert [node.name for node in Graph.load(Path(kept.path)).proto.graph.node if node.op_type == "MatMul"] == [
+        "q__and__v",
+        "k",
+    ]
+    assert kept.quantized_note.startswith("2 of 3")
+
+
 def test_under_rtx_no_input_makes_a_matrixs_scaled_sums_overflow(tmp_path, convert):
     """The products cancel in calibration. Later they have one sign, and only the first column's sum is too large."""
     text = "(float[N,512] x) => (float[N,2] y) { y = MatMul(x, w) }"
