@@ -83,7 +83,7 @@ def write_suite(folder, scratch):
 
 
 def compare(folder, scratch):
-    rows = measure(write_suite(folder, scratch), code=None)
+    rows = measure(write_suite(folder, scratch), "--phases=warm", code=None)
     by_case = {(row["model"], row["batch_size"]): row for row in rows if row["reference_file"]}
     for our in (row for row in rows if not row["reference_file"]):
         name = f"{our['model']}-{our['precision']}"
