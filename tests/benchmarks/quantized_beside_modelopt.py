@@ -1,9 +1,10 @@
 """Our FP8 and INT8 engines beside ModelOpt's, calibrated on the same data and judged on the same other data.
 
 python -m tests.benchmarks.quantized_beside_modelopt quantize FOLDER    (needs nvidia-modelopt[onnx], and no GPU)
-python -m tests.benchmarks.quantized_beside_modelopt measure FOLDER [MODEL...]     (needs a GPU, and no ModelOpt)
+python -m tests.benchmarks.quantized_beside_modelopt measure FOLDER     (needs a GPU, and no ModelOpt)
 
-FOLDER holds ModelOpt's graphs without their large weights, so it is small enough to send anywhere.
+FOLDER holds ModelOpt's graphs without their large weights, so it is small enough to send anywhere. Each graph that
+is in it is measured.
 """
 
 import sys
@@ -65,18 +66,19 @@ def with_weights(path, original, target):
 
 def write_suite(folder, scratch):
     entries = []
-    for model in sys.argv[3:] or MODELS:
+    graphs = {model: sorted(folder.glob(f"{model}-*.onnx")) for model in MODELS}
+    for model in filter(graphs.get, MODELS):
         original = make_builtin(model)
         original.save_whole(scratch, f"{model}.onnx")
         np.savez(scratch / f"{model}-calibration.npz", **items(model, seed=1))
         np.savez(scratch / f"{model}-eval.npz", **items(model, seed=2))
-        for precision in PRECISIONS:
-            name = f"{model}-{precision}"
-            with_weights(folder / f"{name}.onnx", original, scratch / f"{name}.onnx")
+        for graph in graphs[model]:
+            precision = graph.stem.removeprefix(f"{model}-")
+            with_weights(graph, original, scratch / graph.name)
             both = f'[[models]]\nbatch = {BATCHES}\neval = "{model}-eval.npz"\n'
             entries += [
                 f'{both}path = "{model}.onnx"\nprecision = "{precision}"\ncalibration = "{model}-calibration.npz"\n',
-                f'{both}path = "{name}.onnx"\nreference = "{model}.onnx"\n',
+                f'{both}path = "{graph.name}"\nreference = "{model}.onnx"\n',
             ]
     (scratch / "suite.toml").write_text("".join(entries))
     return scratch / "suite.toml"
