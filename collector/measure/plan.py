@@ -2,13 +2,14 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, get_args
 
 import msgspec
 
 from collector.backends.choice import CPU_ADVICE, choose_backend, installed_tensorrts
 from collector.backends.interface import Platform
-from collector.cache import Cache
+from collector.cache import Cache, content_hash
 from collector.capabilities import CPU, QUANTIZED, TENSORRT, capabilities
 from collector.case import Backend, Case, Precision, is_engine_file
 from collector.errors import UsageError, UserError
@@ -33,6 +34,16 @@ SURVEY_LIMIT_S = 300.0  # A short --timeout is meant for cases, not for reading 
 Notify = Callable[[str], None]
 
 
+class FileHashes(msgspec.Struct, frozen=True):
+    """Of the files that a case reads beside its model. These are the store's columns."""
+
+    calibration_hash: str | None = None
+    inputs_hash: str | None = None
+    eval_hash: str | None = None
+    reference_hash: str | None = None
+    plugins_hash: str | None = None
+
+
 class Plan(msgspec.Struct, frozen=True):
     """A case that can be tried, or else the reason why not."""
 
@@ -41,8 +52,7 @@ class Plan(msgspec.Struct, frozen=True):
     inspected: InspectedModel | None = None
     binding: Binding | None = None
     failure: UserError | None = None
-    calibration_hash: str | None = None
-    eval_hash: str | None = None
+    file_hashes: FileHashes = FileHashes()
     checked_items: int | None = None  # how many items its outputs are judged on
 
     @property
@@ -111,19 +121,19 @@ class Planner:
             if case.gather and backend.tensorrt_engines and not (case.profile or case.is_saved_engine):
                 case = _with(case, profile=gathering_profile(binding))
             _check_rates(case, binding)
-            if case.reference:
-                self._check_reference(case, inspected, binding)
+            original = self._original(case, inspected, binding) if case.reference else None
             if case.eval and check_eval(model.inputs, binding, case.eval, case.inputs):
                 self._check_labels(case, inspected, binding)
+            hashes = _file_hashes(case, original)
         except UsageError as error:
             return Plan(case, platform, inspected, failure=UsageError(f"{case.model}: {error}"))
         except UserError as error:
             return Plan(case, platform, inspected, failure=error)
-        calibration_hash, eval_hash = (file and data_hash(file) for file in (case.calibration, case.eval))
         failure, items = unsupported(case, platform, binding), _checked_items(case, model, binding)
-        return Plan(case, platform, inspected, binding, failure, calibration_hash, eval_hash, items)
+        return Plan(case, platform, inspected, binding, failure, hashes, items)
 
-    def _check_reference(self, case: Case, measured: InspectedModel, binding: Binding) -> None:
+    def _original(self, case: Case, measured: InspectedModel, binding: Binding) -> Model:
+        """The `--reference` model, once it has been found to fit."""
         assert case.reference is not None
         if is_engine_file(case.reference):
             raise UsageError(f"--reference: {case.reference} is an engine. Name the FP32 model's .onnx file.")
@@ -133,6 +143,7 @@ class Planner:
         if original.model.precision in (*QUANTIZED, "mixed"):
             raise UsageError(f"--reference: {case.reference} is quantized itself. Name the FP32 original.")
         original_binding(measured.model, original.model, binding)
+        return original.model
 
     def _check_labels(self, case: Case, inspected: InspectedModel, binding: Binding) -> None:
         """Only a run of the reference shows how many classes there are."""
@@ -192,6 +203,17 @@ def fitted_binding(model: Model, case: Case) -> Binding:
     if case.calibration:
         data_shapes(model.inputs, case.calibration)
     return binding
+
+
+def _file_hashes(case: Case, original: Model | None) -> FileHashes:
+    libraries = [path for path in map(Path, case.plugins) if path.is_file()]
+    return FileHashes(
+        calibration_hash=case.calibration and data_hash(case.calibration),
+        inputs_hash=case.inputs and data_hash(case.inputs),
+        eval_hash=case.eval and data_hash(case.eval),
+        reference_hash=original.hash if original else None,
+        plugins_hash=content_hash(*libraries) if libraries else None,
+    )
 
 
 def _checked_items(case: Case, model: Model, binding: Binding) -> int:

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from collector.comparable.alike import key_of
 from collector.errors import UsageError
 from collector.measure.outcome import Outcome
-from collector.measure.plan import Plan
+from collector.measure.plan import FileHashes, Plan
 from collector.measure.rows import outcome_rows
 from collector.phases import WARM
 from collector.settings.values import parse_label
 from collector.store.schema import SERIES_COLUMNS, Row
 from collector.store.store import Store
 
-_SAME_CASE = (*SERIES_COLUMNS, "command", "model_hash", "eval_hash", "backend_version")
+_SAME_CASE = (*SERIES_COLUMNS, "command", "backend_version", "model_hash", *FileHashes.__struct_fields__)
 
 
 def named_run_id(name: object) -> str:

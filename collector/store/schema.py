@@ -122,8 +122,10 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
     weakly_typed: Annotated[Flag, _is("True for `--weakly-typed`, else NULL. It is NULL in every import.")] = None
     timing_cache_source: Annotated[Text, _is("`empty`, or the `--timing-cache` file; NULL for the shared one.")] = None
     plugins: Annotated[Text, _is("The file names of the plugin libraries.")] = None
+    plugins_hash: Annotated[Text, _is("SHA-256 of those files, one after another.")] = None
     runtime_cache: Annotated[Flag, _is("True if TensorRT-RTX's runtime cache was used, else NULL.")] = None
     inputs_file: Annotated[Text, _is("The name of the `--inputs` file; NULL for generated inputs.")] = None
+    inputs_hash: Annotated[Text, _is("SHA-256 of that file.")] = None
     calibration_file: Annotated[Text, _is("The name of the `--calibration` file, if there was one.")] = None
     calibration_hash: Annotated[Text, _is("SHA-256 of that file. Format 1 does not have it.")] = None
     calibration_method: Annotated[Text, _is("`percentile` or `mse`; NULL for `max`.")] = None
@@ -250,6 +252,7 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
     output_note: Annotated[Text, _is("Which output was worst and by what measure, or why none was checked.")] = None
     output_items: Annotated[Count, _is("How many items the error is over.")] = None
     reference_file: Annotated[Text, _is("The name of the `--reference` model, if there was one.")] = None
+    reference_hash: Annotated[Text, _is("SHA-256 of that model and its external weights.")] = None
 
     # Accuracy over the `--eval` items, the same on every row of a case
     eval_file: Annotated[Text, _is("The name of the `--eval` file.")] = None

@@ -1,9 +1,12 @@
 import shutil
 
+import numpy as np
+import onnx
 import pytest
 
 import trtscope
 from collector.store.store import open_store
+from tests import fragile_models
 
 pytestmark = pytest.mark.usefixtures("forked_workers")
 
@@ -35,3 +38,21 @@ def test_another_name_host_or_flag_is_measured_and_a_stored_verdict_still_counts
 
     changes = [{}, {}, {"resume": "b"}, {"host_name": "other"}, {"max_error": 2e-9}, {"idle_gap": 0.001}]
     assert [new_cases(**{"resume": "a", **change}) for change in changes] == [1, 0, 1, 1, 1, 1]
+
+
+@pytest.mark.parametrize("flag", ["inputs", "eval", "reference"])
+def test_a_file_with_new_contents_under_its_old_name_is_measured_again(flag, tmp_path):
+    model = fragile_models.rms_norm(tmp_path)
+    file = tmp_path / ("original.onnx" if flag == "reference" else "items.npz")
+
+    def cases_stored_with(seed):
+        if flag == "reference":
+            original = onnx.load(model)
+            original.doc_string = str(seed)
+            onnx.save(original, file)
+        else:
+            np.savez(file, x=fragile_models.items(seed, 4))
+        assert trtscope.measure(model, batch=1, resume="tonight", **{flag: file}, **QUICK).ok
+        return len(warm(open_store().rows()))
+
+    assert [cases_stored_with(seed) for seed in (0, 0, 1)] == [1, 1, 2]
