@@ -14,6 +14,7 @@ CLOCK_SLACK = timedelta(minutes=5)  # One host's clock may run this far ahead of
 # An incomplete failure knows these, and may lack any of the others.
 SUBJECT_COLUMNS = ("track", "source", "host", "backend", "model")
 MAYBE_UNKNOWN_COLUMNS = ("item_shapes", "batch_size", *SETTING_COLUMNS)
+FOUND_ON_OPENING = ("precision", *MAYBE_UNKNOWN_COLUMNS)
 
 _series = attrgetter(*SERIES_COLUMNS)
 _subject = attrgetter(*SUBJECT_COLUMNS)

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from collector.comparable.newest_rows import MAYBE_UNKNOWN_COLUMNS, could_not_open, is_incomplete
+from collector.comparable.newest_rows import FOUND_ON_OPENING, could_not_open, is_incomplete
 from collector.settings.table import COLUMNS
 from collector.shape_labels import short_shapes
 from collector.store.schema import Row
@@ -12,6 +12,8 @@ def _in_a_sentence(title: str) -> str:
     return title[0].lower() + title[1:] if title[1].islower() else title
 
 
+# Earlier releases did not store these, so NULL on one side is no change.
+_CONTENTS = {"inputs_hash": "inputs data", "reference_hash": "reference model file", "plugins_hash": "plugin files"}
 _COLUMNS = {
     "model": "model",
     "model_hash": "model file",
@@ -30,6 +32,7 @@ _COLUMNS = {
     "phase": "phase",
     **{name: _in_a_sentence(column.title) for name, column in COLUMNS.items()},
     "eval_hash": "eval data",
+    **_CONTENTS,
     "cuda_graph_used": "CUDA graph used",
     "throttle_reasons": "throttling",
     "other_processes": "other processes",
@@ -37,8 +40,7 @@ _COLUMNS = {
     "track": "track",
     "collector_version": "trtscope",
 }
-_FOUND_ON_OPENING = ("precision", *MAYBE_UNKNOWN_COLUMNS)
-_SHOWN_DIGITS = {"model_hash": 8, "calibration_hash": 8, "eval_hash": 8, "gpu_uuid": 12}
+_SHOWN_DIGITS = {"gpu_uuid": 12, **{column: 8 for column in _COLUMNS if column.endswith("_hash")}}
 
 
 class Change(msgspec.Struct, frozen=True):
@@ -64,9 +66,9 @@ def what_changed(before: Row, after: Row) -> list[Change]:
 
 def _records(row: Row, column: str) -> bool:
     """A case that gave no timings records only what it got to. A file that cannot be opened fails at every setting."""
-    if is_incomplete(row) and column in _FOUND_ON_OPENING:
+    if is_incomplete(row) and column in FOUND_ON_OPENING:
         return not could_not_open(row) and getattr(row, column) not in (None, "unknown")
-    return row.is_timed or column in COLUMNS or bool(getattr(row, column))
+    return (row.is_timed and column not in _CONTENTS) or column in COLUMNS or bool(getattr(row, column))
 
 
 def _text(value: object) -> str:

@@ -5,10 +5,18 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
+import msgspec
+
 from collector.capabilities import capabilities
 from collector.comparable import SOFTWARE_COLUMNS, key_of
 from collector.comparable.alike import HISTORY_FIELDS, PHASE_COLUMNS, PRECISION_COLUMNS, case_of, without
-from collector.comparable.newest_rows import LaterFailures, could_not_open, is_incomplete, preference
+from collector.comparable.newest_rows import (
+    FOUND_ON_OPENING,
+    LaterFailures,
+    could_not_open,
+    is_incomplete,
+    preference,
+)
 from collector.comparable.recommendable import MeasuredAgain
 from collector.phases import LOAD, WARM
 from collector.stats.verdict import Difference, Estimate, Metric, column_estimate, judge, judge_rates, shared_metric
@@ -45,6 +53,12 @@ class Pair:
     difference: Difference | None
     rate: str | None = None  # The column that is judged in place of a time. `difference` is then the rate's.
     is_tail: bool = False  # The p99 is judged in place of the median.
+    completed_b: Row | None = None  # B with what it failed before finding out, from A.
+
+    @property
+    def case(self) -> Row:
+        """The row to name the pair by. One failure in B may stand for several of A's cases."""
+        return self.completed_b or self.b
 
     @property
     def verdict(self) -> str:
@@ -134,7 +148,7 @@ def compare(a: Sequence[Row], b: Sequence[Row], chosen_by: Collection[str] = ())
     unopened = {key_of(row, place): row for row in only_b if could_not_open(row)}
     cases = WARM.rows(only_a) or only_a
     pairs += [pair_of(row, unopened[key]) for row in cases if (key := key_of(row, place)) in unopened and row.is_timed]
-    pairs.sort(key=worst_first)
+    pairs = sorted((_completed(pair, free) for pair in pairs), key=worst_first)
     only_a, only_b = _unmatched(a, b, pairs)
     failed = {case_of(pair.a) for pair in pairs if WARM.has(pair.b) and not pair.b.is_timed}
     return Comparison(pairs, [row for row in only_a if WARM.has(row) or case_of(row) not in failed], only_b)
@@ -197,6 +211,15 @@ def _same_shapes(a: Row, b: Row, free: set[str]) -> bool:
         for column in ("item_shapes", "batch_size")
         if column not in free
     )
+
+
+def _completed(pair: Pair, free: set[str]) -> Pair:
+    if not is_incomplete(pair.b):
+        return pair
+    columns = without(("device", "dims", *FOUND_ON_OPENING), *free)
+    unknown = (column for column in columns if could_not_open(pair.b) or getattr(pair.b, column) is None)
+    from_a = {column: getattr(pair.a, column) for column in unknown}
+    return replace(pair, completed_b=msgspec.structs.replace(pair.b, **from_a))
 
 
 def _unmatched(a: Sequence[Row], b: Sequence[Row], pairs: Sequence[Pair]) -> tuple[list[Row], list[Row]]:

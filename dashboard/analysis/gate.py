@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from collector.comparable import Notes, concerns
+from collector.comparable.alike import case_of
 from collector.errors import UsageError
 from collector.findings.wording import counted
 from collector.labels import case_label
@@ -53,6 +54,7 @@ class GateRules:
 class Failure:
     row: Row  # B's, or A's for a case that B lacks
     reason: str
+    case: Row  # The row to name it by.
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Gate:
     def verdict(self) -> str:
         name = "Gate" if self.rules.percent is None else f"Gate at {self.rules.percent:g}%"
         if self.failures:  # A case may fail for several reasons.
-            return f"{name}: failed by {counted(len({failure.row.case_id for failure in self.failures}), 'case')}."
+            return f"{name}: failed by {counted(len({case_of(each.case) for each in self.failures}), 'case')}."
         return f"{name}: passed." + (f" It has {counted(len(self.warnings), 'warning')}." if self.warnings else "")
 
 
@@ -89,14 +91,14 @@ def gate(
     missing = _missing(comparison, notes)
     if not rules.is_set:
         return Gate(rules, comparison, changes, missing, [], [])
-    failures = [Failure(pair.b, reason) for pair in comparison.pairs if (reason := _fault(pair, rules))]
+    failures = [Failure(pair.b, reason, pair.case) for pair in comparison.pairs if (reason := _fault(pair, rules))]
     failures += [
-        Failure(change.pair.b, reason)
+        Failure(change.pair.b, reason, change.pair.case)
         for metric, found in changes.items()
         for change in found
         if (reason := _metric_fault(change, rules.limit(metric), rules.require_all))
     ]
-    failures += [Failure(row, "missing from B") for row in missing if rules.require_all]
+    failures += [Failure(row, "missing from B", row) for row in missing if rules.require_all]
     for metric, found in changes.items():
         if not failures and all(change.a is None for change in found):  # A gate must not pass on nothing.
             raise UsageError(f"No matched case has {metric} in A. Measure it on both sides, or leave the metric out.")

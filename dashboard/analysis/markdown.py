@@ -41,12 +41,12 @@ def check_markdown(alerts: Alerts, store_warnings: Sequence[str]) -> str:
 
 def _gate_blocks(gate: Gate, store_warnings: Sequence[str]) -> Iterator[str]:
     comparison = gate.comparison
-    label = Labels([*(pair.b for pair in comparison.pairs), *gate.missing])
+    label = Labels([*(pair.case for pair in comparison.pairs), *gate.missing])
     if gate.rules.is_set:
         yield f"### {gate.verdict}"
     yield f"{'' if gate.rules.is_set else '### '}{wording.tally(comparison)}"
     if gate.failures:
-        yield _table(("Failed case", "Why"), [(label(each.row), each.reason) for each in gate.failures])
+        yield _table(("Failed case", "Why"), [(label(each.case), each.reason) for each in gate.failures])
     yield from _warnings([*gate.warnings, *_left_out(store_warnings)])
     yield f"What differs: {escaped(wording.listed(comparison.changes)) or 'nothing that is recorded'}."
     yield _table(

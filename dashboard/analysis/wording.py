@@ -153,7 +153,7 @@ def metric_change_text(change: MetricChange) -> str:
 def pair_cells(pair: Pair, label: Callable[..., str]) -> tuple[str, ...]:
     words = ["p99"] if pair.is_tail else ["compute time"] if pair.metric == "compute" else []
     return (
-        label(pair.b, *phase_words(pair.b), *words),
+        label(pair.case, *phase_words(pair.b), *words),
         *(_value(each, pair.metric) + ("/s" if pair.rate and each is not None else "") for each in pair.values),
         change_text(pair),
         verdict_text(pair),

@@ -124,7 +124,7 @@ def _print(gate: "Gate", layers: "list[tuple[Pair, list[LayerChange]]]") -> None
     from dashboard.commands import output
 
     console, comparison = output.console(), gate.comparison
-    label = Labels([*(pair.b for pair in comparison.pairs), *gate.missing])
+    label = Labels([*(pair.case for pair in comparison.pairs), *gate.missing])
     print_wrapped(console, wording.tally(comparison), style="bold")
     print_wrapped(console, f"What differs: {wording.listed(comparison.changes) or 'nothing that is recorded'}.")
     tables = [(wording.pair_headings(comparison.pairs), [wording.pair_cells(pair, label) for pair in comparison.pairs])]
@@ -142,7 +142,7 @@ def _print(gate: "Gate", layers: "list[tuple[Pair, list[LayerChange]]]") -> None
             console.print(output.table(("Part", "A (ms)", "B (ms)", "Change (ms)"), cells, numbers=(1, 2, 3)))
     if gate.failures:
         console.print()
-        failed = [(label(each.row), each.reason) for each in gate.failures]
+        failed = [(label(each.case), each.reason) for each in gate.failures]
         console.print(output.table(("Failed case", "Why"), failed[:_FAILURES_SHOWN], numbers=()))
         if len(failed) > _FAILURES_SHOWN:
             print_wrapped(console, f"and {len(failed) - _FAILURES_SHOWN:,} more; --json lists all")

@@ -46,7 +46,7 @@ def render(scope: Scope) -> None:
     lasting = link_here("A link to these two sides", a=a, b=b)
     parts.notice(tag("b", tally(comparison)), (f"What differs: {differs}. ", lasting))
     pairs, pager = controls.paged(comparison.pairs, CASES_A_PAGE, "Cases")
-    names = case_names([pair.b for pair in pairs], among=[pair.b for pair in comparison.pairs])
+    names = case_names([pair.case for pair in pairs], among=[pair.case for pair in comparison.pairs])
     chosen = controls.choice_in_url("case", [pair.b.id for pair in pairs])
     changes = layers_of(scope.reader, pairs[chosen])[:LAYERS_SHOWN]
     with plots.grid(2 if changes else 1):
@@ -58,7 +58,7 @@ def render(scope: Scope) -> None:
                 layer_changes_chart(changes), "layers", "The layers that changed most", names[chosen], below=below
             )
     parts.section("The numbers", pager)
-    _show_table(pairs, dict(zip((pair.b.id for pair in pairs), names, strict=True)))
+    _show_table(pairs, dict(zip(map(id, pairs), names, strict=True)))
 
 
 def _offers(scope: Scope) -> tuple[dict[str, str], list[str]]:
@@ -94,7 +94,7 @@ def _within(scope: Scope, text: str) -> Filters:
     return scope.filters.overridden_by(scope.reader.select(text))
 
 
-def _show_table(pairs: Sequence[Pair], names: dict[str, str]) -> None:
+def _show_table(pairs: Sequence[Pair], names: dict[int, str]) -> None:
     def time(pair: Pair, side: int) -> Content:
         row = (pair.a, pair.b)[side]
         kind = " p99" if pair.is_tail else " compute" if pair.metric == "compute" else ""
@@ -103,7 +103,7 @@ def _show_table(pairs: Sequence[Pair], names: dict[str, str]) -> None:
 
     figure = "time or rate" if any(pair.rate or pair.is_tail for pair in pairs) else "p50"
     columns: list[Column[Pair]] = [
-        text("Case", lambda pair: names[pair.b.id]),
+        text("Case", lambda pair: names[id(pair)]),
         Column(f"A ({figure})", lambda pair: time(pair, 0), "number"),
         Column(f"B ({figure})", lambda pair: time(pair, 1), "number"),
         Column("Change (95% interval)", change_text, "number"),

@@ -135,6 +135,32 @@ def test_a_night_with_a_truncated_file_is_over_when_the_file_opens_again(precisi
     assert sql("SELECT DISTINCT status FROM latest") == [{"status": "ok"}]
 
 
+@pytest.mark.parametrize("flags", [(), ("--markdown",)])
+@pytest.mark.parametrize("precision", ["fp16", "int8"])  # A file that is quantized already does not show it.
+def test_each_case_that_a_truncated_file_broke_is_named_and_counted(precision, flags):
+    stored(*(days_ago(2, precision=precision, batch_size=batch) for batch in (1, 8)), unopened(1, track="pr"))
+    result = dashboard("compare", "track=main", "track=pr", "--fail-if-slower", 5, *flags, code=1)
+    assert "failed by 2 cases" in result.stderr
+    for batch in (1, 8):
+        assert result.stdout.count(f"({precision.upper()}, batch {batch}") == 2  # among the pairs and the failures
+
+
+def test_a_truncated_file_keeps_the_precision_that_its_side_was_chosen_by():
+    stored(days_ago(2, precision="fp32"), days_ago(2, precision="fp32", batch_size=8), unopened(1))
+    said = dashboard("compare", "precision=fp32", "precision=fp16", "--markdown").stdout
+    assert "resnet50 (FP16, batch 1" in said and "resnet50 (FP16, batch 8" in said
+
+
+@pytest.mark.parametrize("column", ["inputs_hash", "reference_hash", "plugins_hash"])
+def test_new_contents_of_a_file_are_a_change_but_a_first_record_of_them_is_not(column):
+    stored(days_ago(3), *(days_ago(1, track=track, **{column: track * 64}) for track in "ab"))
+
+    def changed(a, b):
+        return {each["column"] for each in answer("compare", f"track={a}", f"track={b}")["changes"]}
+
+    assert (changed("main", "a"), changed("a", "b")) == ({"track"}, {"track", column})
+
+
 def test_a_truncated_baseline_does_not_open_the_gate():
     stored(days_ago(3), unopened(2), days_ago(1, track="pr", latency_p50_ms=2.0))
     assert verdicts("track=main", "track=pr", "--fail-if-slower", 5, code=1) == ["slower"]
