@@ -77,17 +77,22 @@ def may_be_replaced(row: Row) -> bool:
     return is_incomplete(row) or (row.is_imported and not row.is_timed)
 
 
+def are_two_cases(a: Row, b: Row) -> bool:
+    """Whether one run asked for both. A resumed run repeats a command when one of its files has changed."""
+    return a.run_id == b.run_id and a.command != b.command
+
+
 def concerns(failure: Row, row: Row) -> bool:
     """Whether `failure` is an incomplete one that stands for the case of `row`.
 
-    A model file that cannot be opened stands for all the model's cases. Two rows of one run are two cases.
+    A model file that cannot be opened stands for all the model's cases.
     """
     if not is_incomplete(failure) or is_incomplete(row) or not _same_subject(failure, row):
         return False
     if could_not_open(failure):
         return True
     return (
-        (failure.is_imported or failure.run_id != row.run_id)
+        (failure.is_imported or not are_two_cases(failure, row))
         and failure.precision in (row.precision, "unknown")
         and all(getattr(failure, column) in (None, getattr(row, column)) for column in MAYBE_UNKNOWN_COLUMNS)
     )

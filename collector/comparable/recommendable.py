@@ -9,7 +9,7 @@ from operator import attrgetter
 from collector.case import MAIN_TRACK, is_engine_file
 from collector.comparable.alike import WORK_COLUMNS
 from collector.comparable.loads import WrongSoaks
-from collector.comparable.newest_rows import LaterFailures, newest, recency
+from collector.comparable.newest_rows import LaterFailures, are_two_cases, newest, recency
 from collector.comparable.noted import NO_NOTES, Notes
 from collector.phases import WARM
 from collector.store.schema import Row
@@ -75,7 +75,7 @@ class MeasuredAgain:
             other
             for other in self._by_work.get(_work(row), ())
             if other.measured_at > row.measured_at
-            and (other.run_id != row.run_id if other.host == row.host else not self._same_host)
+            and (not are_two_cases(other, row) if other.host == row.host else not self._same_host)
         )
         return max(later, key=recency, default=None)
 

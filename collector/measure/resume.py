@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from collector.comparable.alike import key_of
+from collector.comparable.newest_rows import SUBJECT_COLUMNS, LaterFailures, recency
 from collector.errors import UsageError
 from collector.measure.outcome import Outcome
 from collector.measure.plan import FileHashes, Plan
@@ -14,6 +15,7 @@ from collector.settings.values import parse_label
 from collector.store.schema import SERIES_COLUMNS, Row
 from collector.store.store import Store
 
+_SAME_REQUEST = (*SUBJECT_COLUMNS, "device", "command")
 _SAME_CASE = (*SERIES_COLUMNS, "command", "backend_version", "model_hash", *FileHashes.__struct_fields__)
 
 
@@ -25,12 +27,20 @@ def named_run_id(name: object) -> str:
 
 
 def split_stored(plans: Sequence[Plan], store: Store, run_id: str) -> tuple[list[list[Row]], list[Plan]]:
-    """The rows of each case that the run has, and the plans that are left. A case that failed is tried again."""
+    """The rows of each case that the run has, and the plans that are left. A case that failed is tried again.
+
+    Only a case's newest attempt counts, as it does for every reader: a file that is put back is measured again.
+    """
     by_case: dict[str, list[Row]] = defaultdict(list)
     for row in store.run_rows(run_id):
         by_case[row.case_id].append(row)
-    whole = (rows for rows in by_case.values() if all(row.status != "failed" for row in rows))
-    stored = {key_of(row, _SAME_CASE): rows for rows in whole for row in WARM.rows(rows)}
+    attempts = sorted((row for rows in by_case.values() for row in WARM.rows(rows)), key=recency)
+    failures = LaterFailures(attempts)
+    stored = {
+        key_of(row, _SAME_CASE): by_case[row.case_id]
+        for row in {key_of(each, _SAME_REQUEST): each for each in attempts}.values()
+        if not failures.after(row) and all(each.status != "failed" for each in by_case[row.case_id])
+    }
     done, left = [], []
     for plan in plans:
         (planned,) = outcome_rows(Outcome(plan, UsageError()), run_id)  # With any failure, it is a row of the settings.

@@ -75,12 +75,16 @@ CREATE OR REPLACE MACRO _same_subject(failure, other) AS
     AND _is_engine_file(failure.model_path) = _is_engine_file(other.model_path)
     AND ${same_subject};
 
+-- Whether one run asked for both rows. A resumed run repeats a command when one of its files has changed.
+CREATE OR REPLACE MACRO _are_two_cases(one, other) AS
+    one.run_id = other.run_id AND one.command IS DISTINCT FROM other.command;
+
 -- Whether such a failure stands for the other row's case.
 CREATE OR REPLACE MACRO _concerns(failure, other) AS
     _is_incomplete(failure) AND NOT _is_incomplete(other) AND _same_subject(failure, other) AND (
         (failure.source = 'collector' AND failure.model_hash IS NULL)
         OR (
-            (failure.source <> 'collector' OR failure.run_id <> other.run_id)
+            (failure.source <> 'collector' OR NOT _are_two_cases(failure, other))
             AND failure.precision IN (other.precision, 'unknown')
             AND ${agrees_where_known}
         )
@@ -122,7 +126,7 @@ now_fails AS (
 measured_again AS (
     SELECT this.id FROM warm AS this JOIN warm AS later ON ${same_work}
     WHERE later.measured_at > this.measured_at AND later.id NOT IN (FROM retired)
-        AND (later.host IS DISTINCT FROM this.host OR later.run_id <> this.run_id)
+        AND (later.host IS DISTINCT FROM this.host OR NOT _are_two_cases(later, this))
 ),
 wrong_in_a_soak AS (
     SELECT this.id FROM warm AS this JOIN judged AS soak ON soak.phase = ${load} AND ${same_engine}

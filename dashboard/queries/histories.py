@@ -30,14 +30,16 @@ CONTINUED = f"""
     , spans AS (
         SELECT series_id, ({", ".join(WORK_COLUMNS)}, host) AS work,
             min(measured_at) AS first, max(measured_at) AS last,
-            arg_min(run_id, measured_at) AS first_run, arg_max(run_id, measured_at) AS last_run
+            arg_min(run_id, measured_at) AS first_run, arg_max(run_id, measured_at) AS last_run,
+            arg_min(id, measured_at) AS first_id, arg_max(id, measured_at) AS last_id
         FROM passing JOIN series USING (series_key) JOIN context USING (context_key)
         WHERE calibration_file IS NOT NULL GROUP BY ALL
     )
-    SELECT ended.series_id, newest.series_id AS successor
+    SELECT ended.series_id, newest.series_id AS successor,
+        CASE WHEN ended.last_run = newest.first_run THEN [ended.last_id, newest.first_id] END AS ids_in_one_run
     FROM spans AS ended
     JOIN (SELECT DISTINCT ON (work) * FROM spans ORDER BY last DESC, series_id) AS newest USING (work)
-    WHERE ended.last < newest.first AND ended.last_run <> newest.first_run
+    WHERE ended.last < newest.first
 """
 
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from collector.comparable import Notes
 from collector.comparable.alike import HISTORY_FIELDS
-from collector.comparable.newest_rows import may_be_replaced, without_replaced_failures
+from collector.comparable.newest_rows import are_two_cases, may_be_replaced, without_replaced_failures
 from collector.errors import StoreError, UsageError
 from collector.settings.table import COLUMNS
 from collector.store.disks import StoredFile
@@ -174,8 +174,13 @@ class Reader:
 
     def successors(self) -> dict[str, str]:
         """For each series that ended when its calibration file got new data, the series that goes on with it."""
-        found = self._steadily(lambda: self._answer(EVERYTHING, CONTINUED))
-        return dict(zip(found["series_id"].to_pylist(), found["successor"].to_pylist(), strict=True))
+        found = self._steadily(lambda: self._answer(EVERYTHING, CONTINUED)).to_pylist()
+        rows = {row.id: row for row in self.light_rows(id for each in found for id in each["ids_in_one_run"] or ())}
+        return {
+            each["series_id"]: each["successor"]
+            for each in found
+            if not (each["ids_in_one_run"] and are_two_cases(*(rows[id] for id in each["ids_in_one_run"])))
+        }
 
     def history(
         self, filters: Filters = EVERYTHING, metric: str = "latency_p50_ms", with_retracted: bool = False
