@@ -32,6 +32,7 @@ _COLUMNS = {
     "phase": "phase",
     **{name: _in_a_sentence(column.title) for name, column in COLUMNS.items()},
     "eval_hash": "eval data",
+    "reference_file": "reference model",
     **_CONTENTS,
     "cuda_graph_used": "CUDA graph used",
     "throttle_reasons": "throttling",

@@ -150,6 +150,8 @@ def compare(a: Sequence[Row], b: Sequence[Row], chosen_by: Collection[str] = ())
     pairs += [pair_of(row, unopened[key]) for row in cases if (key := key_of(row, place)) in unopened and row.is_timed]
     pairs = sorted((_completed(pair, free) for pair in pairs), key=worst_first)
     only_a, only_b = _unmatched(a, b, pairs)
+    told = {key_of(pair.b, place) for pair in pairs if could_not_open(pair.b)}
+    only_b = [row for row in only_b if not (could_not_open(row) and key_of(row, place) in told)]
     failed = {case_of(pair.a) for pair in pairs if WARM.has(pair.b) and not pair.b.is_timed}
     return Comparison(pairs, [row for row in only_a if WARM.has(row) or case_of(row) not in failed], only_b)
 

@@ -10,13 +10,14 @@ from collector.comparable.alike import case_of
 from collector.errors import UsageError
 from collector.findings.wording import counted
 from collector.labels import case_label
+from collector.phases import WARM
 from collector.store.schema import Row
 from dashboard.analysis.amounts import check_amount
 from dashboard.analysis.compare import Comparison, Pair, pair_of, worst_first
 from dashboard.analysis.directions import ACCURACY
 from dashboard.analysis.load_rows import state
 from dashboard.analysis.metric_changes import MetricChange, metric_change
-from dashboard.analysis.wording import change_text, metric_change_text
+from dashboard.analysis.wording import change_text, metric_change_text, state_and_cause
 
 # A gate warns of these if it is not asked to judge them. Each comes with the change that is usual between two runs.
 _WATCHED_PERCENT = {
@@ -140,7 +141,7 @@ def _changes(comparison: Comparison, metric: str, starts: Mapping[str, Row]) -> 
 
 def _fault(pair: Pair, rules: GateRules) -> str | None:
     if pair.verdict == "broken":
-        return f"was ok, and is now {state(pair.b)}"
+        return f"was ok, and is now {state_and_cause(pair.b)}"
     if rules.require_all and pair.verdict == "host too slow" and state(pair.a) == "ok":
         return "could not be judged: the host was too slow to generate its load"
     if rules.percent is None:
@@ -176,6 +177,9 @@ def _warnings(
     if missing and not rules.require_all:
         total = len(missing) + len({pair.a.id for pair in comparison.pairs})
         yield f"{len(missing):,} of A's {total:,} cases are missing from B, and were not judged. Add --require-all."
+    checks = Counter((pair.a.output_check, pair.b.output_check) for pair in comparison.pairs if WARM.has(pair.b))
+    if unchecked := checks["pass", "unchecked"]:
+        yield f"B's outputs were not checked in {counted(unchecked, 'case')} where A's passed, and may be wrong."
     if late := comparison.counts["host too slow"]:
         yield f"the host was too slow to generate {counted(late, 'load')}, which says nothing of the engine."
     if rules.percent is None and (slower := comparison.counts["slower"]):

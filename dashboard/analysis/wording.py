@@ -88,11 +88,18 @@ def incident_details(incident: Incident) -> list[str]:
         changes.insert(0, "the model file could no longer be opened")
     said = [f"Changed that night: {listed(changes)}." if changes else "Nothing that is recorded changed that night."]
     if isinstance(worst, Broken):
-        error = fault(worst.row) or "no cause was recorded."
-        error = error if len(error) <= _LONGEST_ERROR else f"{error[:_LONGEST_ERROR]}…"
+        first_in_state: dict[str, Row] = {}
+        for alert in incident.alerts:
+            first_in_state.setdefault(state(alert.row), alert.row)
         whose = [_NOT_THE_ENGINE] if worst.state == "host too slow" else []
-        return [f"Now {worst.state}: {error}", *whose, *said]
+        now, *others = map(state_and_cause, first_in_state.values())
+        return [f"Now {now}", *whose, *(f"Also {each}" for each in others), *said]
     return said if incident.confirmed else [*said, f"It takes {CONFIRMING_POINTS} runs to confirm a step."]
+
+
+def state_and_cause(row: Row) -> str:
+    error = fault(row) or "no cause was recorded."
+    return f"{state(row)}: {error if len(error) <= _LONGEST_ERROR else f'{error[:_LONGEST_ERROR]}…'}"
 
 
 def _gap(alert: Stale) -> str:

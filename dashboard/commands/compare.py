@@ -92,7 +92,7 @@ def _as_json(gate: "Gate", layers: "list[tuple[Pair, list[LayerChange]]]") -> di
         "only_a": [identity(row) for row in comparison.only_a],
         "only_b": [identity(row) for row in comparison.only_b],
         "failed": not gate.passed,
-        "failures": [{**identity(each.row), "reason": each.reason} for each in gate.failures],
+        "failures": [{**identity(each.row, named_by=each.case), "reason": each.reason} for each in gate.failures],
         "warnings": gate.warnings,
     }
 
@@ -103,7 +103,7 @@ def _pair_json(pair: "Pair") -> dict[str, Any]:
 
     difference = pair.difference
     return {
-        **identity(pair.b, "error"),
+        **identity(pair.b, "error", named_by=pair.case),
         "state": state(pair.b),
         "baseline": identity(pair.a),
         "verdict": pair.verdict,

@@ -36,11 +36,11 @@ def table(headings: Sequence[str], lines: Iterable[Sequence[str]], numbers: Sequ
     return drawn
 
 
-def identity(row: Row, *more: str) -> dict[str, Any]:
-    """Enough of a row, for JSON, to know it and to find it again."""
+def identity(row: Row, *more: str, named_by: Row | None = None) -> dict[str, Any]:
+    """Enough of a row, for JSON, to know it and to find it again. `named_by` is a `Pair.case`."""
     columns = (*_IDENTITY, "io_precision", "cuda_graph", "status", "measured_at", *more)
     columns += tuple(name for name, column in COLUMNS.items() if column.phase == row.phase)  # Streams, a rate, a gap.
-    return {"series_id": series_id(row), **{column: getattr(row, column) for column in columns}}
+    return {"series_id": series_id(row), **{column: getattr(named_by or row, column) for column in columns}}
 
 
 def note_json(note: Note, undone: bool) -> dict[str, Any]:

@@ -250,7 +250,7 @@ def test_a_plain_gate_judges_the_loads_that_both_sides_have():
     new = case(1, track="pr")
     results = stored(case(2), [replace(row, **INVALID) if row is new[1] else row for row in new])
     assert [each.reason for each in results.gate("track=main", "track=pr", 5).failures] == [
-        "was ok, and is now invalid"
+        f"was ok, and is now invalid: {INVALID['error']}"
     ]
     assert stored(case(1, track="brief")[:1]).gate("track=main", "track=brief", 5, require_all=True).passed
 
@@ -266,7 +266,8 @@ def test_require_all_passes_a_rate_that_never_held_and_not_one_that_the_host_cou
 def test_a_case_that_fails_is_one_failure_whatever_its_older_loads_were(fail, phase, metrics):
     results = stored(case(3), case(2, track="pr"), [fail(1, track="pr")])
     gate = results.gate(f"track=main {phase}", "track=pr", 5, metrics, require_all=True)
-    assert ([each.reason for each in gate.failures], len(gate.comparison.pairs)) == (["was ok, and is now failed"], 1)
+    assert [each.reason for each in gate.failures] == [f"was ok, and is now failed: {fail(1).error}"]
+    assert len(gate.comparison.pairs) == 1
 
 
 def test_a_side_that_only_loads_have_compares_loads():

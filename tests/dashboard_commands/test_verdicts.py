@@ -145,6 +145,47 @@ def test_each_case_that_a_truncated_file_broke_is_named_and_counted(precision, f
         assert result.stdout.count(f"({precision.upper()}, batch {batch}") == 2  # among the pairs and the failures
 
 
+def test_the_json_names_what_a_truncated_file_broke_and_no_new_case():
+    stored(*(days_ago(2, precision="int8", batch_size=batch) for batch in (1, 8)))
+    stored(*(unopened(1, track="pr", precision=each) for each in ("fp32", "fp16")))
+    found = answer("compare", "track=main", "track=pr", "--fail-if-slower", 5, code=1)
+    for listed in (found["cases"], found["failures"]):
+        assert sorted((each["precision"], each["batch_size"]) for each in listed) == [("int8", 1), ("int8", 8)]
+    assert found["only_b"] == found["warnings"] == []
+    assert found["failures"][0]["reason"].endswith("The file is truncated.")
+
+
+def test_a_gate_warns_when_b_has_lost_its_reference():
+    stored(days_ago(2, reference_file="fp32.onnx"), days_ago(1, track="pr", output_check="unchecked"))
+    found = answer("compare", "track=main", "track=pr", "--fail-if-slower", 5)
+    assert {"column": "reference_file", "before": "fp32.onnx", "after": "none"} in found["changes"]
+    assert found["warnings"] == ["B's outputs were not checked in 1 case where A's passed, and may be wrong."]
+
+
+@pytest.mark.parametrize(("second_file", "is_one_case"), [("a/items.npz", True), ("b/items.npz", False)])
+def test_new_calibration_data_in_a_resumed_run_goes_on_with_its_case(second_file, is_one_case):
+    def calibrated(file, digit):
+        command = f"trt-collect run resnet50.onnx --calibration {file}"
+        return {"calibration_file": "items.npz", "calibration_hash": digit * 64, "command": command, "run_id": "tue"}
+
+    stored(days_ago(1, **calibrated("a/items.npz", "0")), days_ago(0.9, **calibrated(second_file, "1"), **INVALID))
+    assert len(answer("check", code=int(is_one_case))["broken"]) == is_one_case
+    assert bool(choose(code=int(is_one_case))[0]["best"]) != is_one_case
+    assert bool(sql("SELECT id FROM candidates WHERE excluded = 'measured_again'")) == is_one_case
+
+
+def test_a_misfit_that_a_resumed_run_got_past_is_over():
+    stored(failure(1, item_shapes=None, run_id="tue"), days_ago(0.9, run_id="tue"))
+    assert sql("SELECT status FROM latest") == [{"status": "ok"}] and answer("report")["not_timed"] == []
+
+
+def test_an_incident_gives_a_cause_for_each_way_that_its_cases_broke():
+    stored(days_ago(2), days_ago(2, batch_size=8))
+    stored(days_ago(1, run_id="tue", **INVALID), failure(1, batch_size=8, run_id="tue"))
+    told = " ".join(dashboard("check", code=1).stdout.split())
+    assert "1 incident" in told and "It crashed." in told and INVALID["error"] in told
+
+
 def test_a_truncated_file_keeps_the_precision_that_its_side_was_chosen_by():
     stored(days_ago(2, precision="fp32"), days_ago(2, precision="fp32", batch_size=8), unopened(1))
     said = dashboard("compare", "precision=fp32", "precision=fp16", "--markdown").stdout
