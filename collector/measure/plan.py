@@ -9,7 +9,7 @@ import msgspec
 
 from collector.backends.choice import CPU_ADVICE, choose_backend, installed_tensorrts
 from collector.backends.interface import Platform
-from collector.cache import Cache, content_hash
+from collector.cache import Cache
 from collector.capabilities import CPU, QUANTIZED, TENSORRT, capabilities
 from collector.case import Backend, Case, Precision, is_engine_file
 from collector.errors import UsageError, UserError
@@ -206,13 +206,13 @@ def fitted_binding(model: Model, case: Case) -> Binding:
 
 
 def _file_hashes(case: Case, original: Model | None) -> FileHashes:
-    libraries = [path for path in map(Path, case.plugins) if path.is_file()]
+    libraries = [file for file in case.plugins if Path(file).is_file()]
     return FileHashes(
         calibration_hash=case.calibration and data_hash(case.calibration),
         inputs_hash=case.inputs and data_hash(case.inputs),
         eval_hash=case.eval and data_hash(case.eval),
         reference_hash=original.hash if original else None,
-        plugins_hash=content_hash(*libraries) if libraries else None,
+        plugins_hash=data_hash(*libraries) if libraries else None,
     )
 
 

@@ -10,13 +10,13 @@ import msgspec
 import numpy as np
 
 from collector.backends.interface import Platform
-from collector.cache import Cache, cache_key, content_hash
+from collector.cache import Cache, cache_key
 from collector.case import Case
 from collector.errors import CaseFailedError
 from collector.measure.host import free_memory_bytes
 from collector.measure.process import can_do_without_runtime
 from collector.measure.survey import InspectedModel, check_unchanged
-from collector.models.data_file import open_data
+from collector.models.data_file import data_hash, open_data
 from collector.models.eval_data import check_labels
 from collector.models.inputs import make_inputs
 from collector.models.model import Converted, Model, Reference
@@ -107,7 +107,7 @@ def _engine_inputs(case: Case, inspected: InspectedModel, binding: Binding, cach
                 inputs[name] = np.array(values, inputs[name].dtype).reshape(inputs[name].shape)
         save_arrays(folder / _INPUTS_FILE, inputs)
 
-    data_hash = content_hash(Path(case.inputs)) if case.inputs else None
-    folder = cache.get(cache_key("inputs", inspected.model.hash, binding.shapes, data_hash), make)
+    inputs_hash = data_hash(case.inputs) if case.inputs else None
+    folder = cache.get(cache_key("inputs", inspected.model.hash, binding.shapes, inputs_hash), make)
     note = "A saved engine has no model to compare it with. Name its FP32 original with --reference."
     return Reference(inputs_path=str(folder / _INPUTS_FILE), outputs_path=None, note=note)

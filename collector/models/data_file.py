@@ -100,9 +100,9 @@ def data_shapes(inputs: Sequence[InputSpec], file: str) -> Shapes:
     return _shapes(tuple(inputs), file, _stamp(file))
 
 
-def data_hash(file: str) -> str:
-    """The file's SHA-256. A sweep reads it once."""
-    return _hash(file, _stamp(file))
+def data_hash(*files: str) -> str:
+    """The SHA-256 of the files, one after another. A sweep reads them once."""
+    return _hash(files, tuple(map(_stamp, files)))
 
 
 @functools.lru_cache(64)
@@ -115,8 +115,8 @@ def _shapes(inputs: tuple[InputSpec, ...], file: str, stamp: object) -> Shapes:
 
 
 @functools.lru_cache(64)
-def _hash(file: str, stamp: object) -> str:
-    return content_hash(Path(file))
+def _hash(files: tuple[str, ...], stamps: object) -> str:
+    return content_hash(*map(Path, files))
 
 
 def _stamp(file: str) -> object:
