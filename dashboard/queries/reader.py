@@ -174,12 +174,16 @@ class Reader:
 
     def successors(self) -> dict[str, str]:
         """For each series that ended when its calibration file got new data, the series that goes on with it."""
-        found = self._steadily(lambda: self._answer(EVERYTHING, CONTINUED)).to_pylist()
-        rows = {row.id: row for row in self.light_rows(id for each in found for id in each["ids_in_one_run"] or ())}
+        return self._steadily(self._successors)
+
+    def _successors(self) -> dict[str, str]:
+        found = self._answer(EVERYTHING, CONTINUED).to_pylist()
+        ids = [row_id for each in found for row_id in each["ids_in_one_run"] or ()]
+        rows = {row.id: row for row in self._light.rows(self._contents.index.find(ids))} if ids else {}
         return {
             each["series_id"]: each["successor"]
             for each in found
-            if not (each["ids_in_one_run"] and are_two_cases(*(rows[id] for id in each["ids_in_one_run"])))
+            if not (each["ids_in_one_run"] and are_two_cases(*(rows[row_id] for row_id in each["ids_in_one_run"])))
         }
 
     def history(
