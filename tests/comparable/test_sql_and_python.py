@@ -65,7 +65,7 @@ def random_rows(seed):
         days = chance.choice([0, 1, 1, 2, 3, 4, 100, -300])
         columns |= {
             "id": f"{chance.getrandbits(64):016x}",
-            "run_id": f"run{days} {seed}",
+            "run_id": f"run{days // 2} {seed}",  # A resumed run has rows of several times.
             "measured_at": NOW - timedelta(days=days),
         }
         columns |= {"precision": chance.choice(["fp32", "fp32", "fp16", "int8", "unknown"]), **chance.choice(OUTCOMES)}

@@ -58,11 +58,12 @@ def test_a_file_with_new_contents_under_its_old_name_is_measured_again(flag, tmp
     assert [cases_stored_with(seed) for seed in (0, 0, 1, 0, 0)] == [1, 1, 2, 3, 3]
 
 
-def test_a_model_that_is_put_back_after_a_failed_attempt_is_measured_again(tmp_path):
+@pytest.mark.parametrize("failed_batch", [1, 2])
+def test_a_model_that_is_put_back_after_a_failed_attempt_is_measured_again(failed_batch, tmp_path):
     model = fragile_models.rms_norm(tmp_path)
     whole, suite = model.read_bytes(), [model, "builtin:tiny"]
     for contents in (whole, whole[:40], whole, whole):
         model.write_bytes(contents)
-        trtscope.measure(suite, batch=1, resume="tonight", **QUICK)
+        trtscope.measure(suite, batch=1 if contents == whole else failed_batch, resume="tonight", **QUICK)
     rows = sorted(open_store().rows(), key=lambda row: row.measured_at)
     assert [row.status for row in rows if (row.model, row.phase) == (model.stem, "warm")] == ["ok", "failed", "ok"]
