@@ -2,7 +2,7 @@
 
 python -m tests.benchmarks.steadiness [CHECKOUT]
 
-The spread differs between GPUs. So a checkout of another version of trtscope may take Polygraphy's place.
+The spread differs between GPUs. So a checkout of another version of trtscope may take its turn too.
 """
 
 import itertools
@@ -18,10 +18,10 @@ from tests.benchmarks.gpu_runs import converted_resnet50, empty_cache, hardware,
 RUNS, CASE = 8, ("builtin:resnet50", "--precision=fp16")
 
 
-def polygraphy_p50_ms(folder):
+def polygraphy_p50_ms(model, folder):
     from polygraphy.comparator import RunResults
 
-    run_polygraphy(converted_resnet50("fp16"), 1, 500, "--save-outputs", folder / "runs.json")
+    run_polygraphy(model, 1, 500, "--save-outputs", folder / "runs.json")
     ((_, iterations),) = RunResults.load(str(folder / "runs.json")).items()
     return 1000 * median([each.runtime for each in iterations])
 
@@ -53,19 +53,21 @@ def verdicts(rows, scale):
 
 
 def main(checkout=None):
-    rows, theirs = [], []
+    rows, checkout_rows, peer_ms = [], [], []
     with empty_cache() as folder:
+        model = converted_resnet50("fp16")
         for _ in range(RUNS):
-            theirs.append(warm_row_of(checkout) if checkout else polygraphy_p50_ms(folder))
+            peer_ms.append(polygraphy_p50_ms(model, folder))
+            if checkout:
+                checkout_rows.append(warm_row_of(checkout))
             rows.append(warm_row_of("."))
     print(hardware(rows[0]))
     latency, compute = spreads("Our", rows)
     print(f"Compute  {verdict(compute < 0.003)}")
     if checkout:
-        spreads("Its", theirs)
-    else:
-        peer = spread("Polygraphy's p50", theirs)
-        print(f"Ours is {latency / peer:.2f} of Polygraphy's  {verdict(latency <= peer / 5)}")
+        spreads("Its", checkout_rows)
+    peer = spread("Polygraphy's p50", peer_ms)
+    print(f"Ours is {latency / peer:.2f} of Polygraphy's  {verdict(latency <= peer / 5)}")
     equal, scaled = verdicts(rows, 1), verdicts(rows, 1.05)
     print(f"The pairs: {dict(equal)}  {verdict(equal['faster'] + equal['slower'] <= 1)}")
     print(f"With one side scaled by 5%: {dict(scaled)}  {verdict(scaled['slower'] >= 26)}")
