@@ -70,3 +70,17 @@ def test_no_import_runs_in_a_circle():
         {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}
     ).prepare()
     assert len(graph.modules) > 200
+
+
+def test_the_scripts_that_no_test_runs_import_names_that_exist():
+    """Their other imports, such as PyTorch, may be missing here."""
+    scripts = [path for folder in ("benchmarks", "fuzz", "cluster") for path in (ROOT / "tests" / folder).glob("*.py")]
+    imports = {
+        ast.unparse(node)
+        for path in scripts
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.ImportFrom) and node.module.partition(".")[0] in PACKAGES
+    }
+    assert imports
+    for line in imports:
+        exec(line, {})

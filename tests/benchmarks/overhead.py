@@ -7,7 +7,7 @@ It errs against us: warm-ups and probes count as the least that they can take, a
 
 import sys
 
-from collector.backends.choice import BUILDS_ON_GPU
+from collector.capabilities import capabilities
 from collector.measure.phases import PROBE_S
 from collector.stats.stopping import WARM_UP_BLOCK_S
 from tests.benchmarks.gpu_runs import empty_cache, hardware, run_ours, verdict
@@ -19,8 +19,9 @@ def main():
     with empty_cache():
         rows, total_s = run_ours("builtin:resnet50", "--batch=1,2,32", *sys.argv[1:])
     warm = [row for row in rows if row["phase"] == "warm"]
+    one_at_a_time = capabilities(rows[0]["backend"]).builds_on_gpu
     parts_s = {
-        "building": (sum if rows[0]["backend"] in BUILDS_ON_GPU else max)(row["build_s"] for row in warm),
+        "building": (sum if one_at_a_time else max)(row["build_s"] for row in warm),
         "starting": sum((row["time_to_first_result_ms"] or 0) * row["process_count"] for row in rows) / 1000,
         "sampling": sum(row["sampling_s"] + WARM_UP_AND_PROBES_S * row["process_count"] for row in warm),
     }
