@@ -14,10 +14,11 @@ from collector.commands.load_summary import print_loads
 from collector.commands.tables import plain_table as plain_table
 from collector.findings import explain, print_findings
 from collector.findings.terminal import print_wrapped
-from collector.findings.wording import counted, figure, kept_wider, near_one, printable
+from collector.findings.wording import counted, error_bar, figure, kept_wider, near_one, printable
 from collector.labels import Labels, setting_label
 from collector.phases import COLD, WARM
 from collector.shape_labels import ShapeLabels
+from collector.stats.verdict import estimate_of
 from collector.store.schema import Row
 from collector.store.tables import LIST_COLUMNS
 from collector.suite import case_command
@@ -109,7 +110,8 @@ def _table(rows: Sequence[Row], cold: dict[str, Row]) -> Table:
         ]
         label = Text(printable(setting_label(row, *telling(row))) + ("*" if row.timing_only else ""))
         status = Text(row.status, _STYLES[row.status])
-        table.add_row(label, figures[0], _margin(row), *figures[1:], _output_error(row), status)
+        bar = error_bar(estimate_of(row, "latency")) or "-"
+        table.add_row(label, figures[0], bar, *figures[1:], _output_error(row), status)
     return table
 
 
@@ -117,11 +119,6 @@ def _output_error(row: Row) -> str:
     if row.output_check == "unchecked":
         return "unchecked"
     return "-" if row.output_error is None else f"{row.output_error:.2g}"
-
-
-def _margin(row: Row) -> str:
-    middle, low, high = row.latency_p50_ms, row.latency_p50_low_ms, row.latency_p50_high_ms
-    return f"{max(high - middle, middle - low) / middle:.1%}" if middle and low is not None and high else "-"
 
 
 def _print_accuracy(console: Console, rows: Sequence[Row]) -> None:

@@ -4,7 +4,7 @@ import msgspec
 
 from collector.comparable import Peers as Peers
 from collector.comparable.newest_rows import newest_of_each_series as newest_of_each_series
-from collector.findings.wording import ms
+from collector.findings.wording import error_bar, ms
 from collector.stats.verdict import Difference, Estimate, Metric, estimate_of, judge, shared_metric
 from collector.store.schema import Row
 
@@ -48,7 +48,5 @@ def ratio_of(top: Row, bottom: Row, metric: Metric | None = None) -> Ratio | Non
 
 
 def _with_bar(estimate: Estimate) -> str:
-    if estimate.low is None or estimate.high is None:
-        return ms(estimate.value)
-    margin = max(estimate.high - estimate.value, estimate.value - estimate.low) / estimate.value
-    return f"{ms(estimate.value)} ±{margin:.{1 if margin < 0.1 else 0}%}"
+    bar = error_bar(estimate)
+    return f"{ms(estimate.value)} ±{bar}" if bar else ms(estimate.value)

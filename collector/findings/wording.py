@@ -8,6 +8,7 @@ from collector.labels import Labels as Labels
 from collector.labels import case_label as case_label
 from collector.labels import precision_name as precision_name
 from collector.labels import setting_label as setting_label
+from collector.stats.verdict import Estimate
 
 # Escape sequences could redraw a terminal, and direction marks could reorder a line.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -36,6 +37,14 @@ def figure(value: float) -> str:
         return f"{value:g}"
     magnitude = math.floor(math.log10(abs(float(f"{value:.2e}"))))
     return f"{value:,.{max(2 - magnitude, 0)}f}" if magnitude > -6 else f"{value:.1e}"
+
+
+def error_bar(estimate: Estimate | None) -> str | None:
+    """Its longer side, in percent. Two processes may agree by chance, and "0.0%" would read as exact."""
+    if estimate is None or estimate.low is None or estimate.high is None:
+        return None
+    share = max(estimate.high - estimate.value, estimate.value - estimate.low) / estimate.value
+    return f"{max(share, 0.001):.{1 if share < 0.1 else 0}%}"
 
 
 def near_one(value: float, beside: float = 1.0) -> str:
