@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from collector.comparable import ALIKE_COLUMNS, Excluded, newest
+from collector.comparable import ALIKE_COLUMNS, Excluded, exclusions, newest
 from collector.comparable.alike import PHASE_COLUMNS, without
 from collector.comparable.loads import Curve, Held, curves, is_search_answer, setting_of, software_of, wrong_on_streams
 from collector.phases import SHAPE_CHANGE, WARM
@@ -19,6 +19,8 @@ _OF_ONE_ROW = without((*PHASE_COLUMNS, "streams"), "gather")
 _FIRST = ("item_shapes", "batch_size", "precision")
 _DETAILS = without(ALIKE_COLUMNS, *_FIRST, *SUBJECT, *_OF_ONE_ROW)
 _SETTING = (*_FIRST, *_DETAILS)
+# By the code that its warm row is excluded with. Another track or host is in the setting's name.
+_OUTDATED = {"replaced_model": "older model file", "now_fails": "now fails", "retired": "retired", "old": "old"}
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Served:
     curves: list[Curve]
     newest_warm: Row | None
     wrong: Row | None  # One that went wrong on several streams, gathered or not.
+    excluded: Excluded | None = None  # its newest warm row
 
     @property
     def warm(self) -> Row | None:
@@ -38,7 +41,9 @@ class Served:
 
     @property
     def outdated(self) -> str | None:
-        """What a later run of the setting, with no load, has shown."""
+        """What later runs have shown: of the model anywhere, or of the setting with no load."""
+        if self.excluded and self.excluded.code in _OUTDATED:
+            return _OUTDATED[self.excluded.code]
         later, row = self.newest_warm, self.row
         if later is None or later.measured_at <= row.measured_at or later.run_id == row.run_id:
             return None
@@ -109,8 +114,13 @@ def current_rows(rows: Iterable[Row], excluded: Mapping[str, Excluded]) -> list[
     return [row for row in rows if (setting_of(row), row.streams if WARM.has(row) else 1) not in outdated]
 
 
-def make_loads(rows: Sequence[Row], around: Sequence[Row] = ()) -> Loads:
-    """`rows` are the `shown_rows` of one model and device. Their warm rows are looked for `around` them."""
+def make_loads(
+    rows: Sequence[Row], around: Sequence[Row] = (), excluded: Mapping[str, Excluded] | None = None
+) -> Loads:
+    """`rows` are the `shown_rows` of one model and device. Their warm rows are looked for `around` them.
+
+    If those are only a part of the model's latest rows, give the `exclusions` of them all.
+    """
     imports, ours = ([row for row in rows if row.is_imported is wanted] for wanted in (True, False))
     telling = {each is imports: name_columns(each, labels.differing(each, _DETAILS)) for each in (imports, ours)}
     shapes = ShapeLabels(rows) if labels.differing(rows, ["item_shapes"]) else lambda row: ""
@@ -121,13 +131,16 @@ def make_loads(rows: Sequence[Row], around: Sequence[Row] = ()) -> Loads:
         return " · ".join(filter(None, (said, shapes(row))))
 
     warm = {setting_of(row): row for row in WARM.rows(around)}
+    excluded = exclusions(around) if excluded is None else excluded
+    barred = {setting: excluded.get(row.id) for setting, row in warm.items()}
     by_setting, wrong = defaultdict(list), {}
     for curve in curves(rows):
         by_setting[setting_of(curve.row), curve.gather].append(curve)
         if fault := wrong_on_streams(curve.rows):
             wrong[setting_of(fault)] = fault
     settings = [
-        Served(name(own[0].row), own, warm.get(setting), wrong.get(setting)) for (setting, _), own in by_setting.items()
+        Served(name(own[0].row), own, warm.get(setting), wrong.get(setting), barred.get(setting))
+        for (setting, _), own in by_setting.items()
     ]
     settings.sort(key=lambda each: [labels.order(column, getattr(each.row, column)) for column in _SETTING])
     soaks = [row for each in settings for curve in each.curves for row in labels.in_order(curve.soaks, ["asked_per_s"])]

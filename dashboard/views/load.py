@@ -39,10 +39,11 @@ def render(scope: Scope) -> None:
         own = subjects[controls.select("Model and device", "of", {name: name for name in subjects}, fullest)]
         asked_ms = controls.amount("Latency budget, p99 (ms)", "p99", step=0.5, placeholder="Each search's own")
     its_scope = scope.narrowed(model=[own[0].model])
-    current = current_rows(own, answers.not_recommended(scope.reader, its_scope.filters)) or own
+    excluded = answers.not_recommended(scope.reader, its_scope.filters)
+    current = current_rows(own, excluded) or own
     shows_all = st.query_params.get("rows") == "all"
     rows = own if shows_all else current
-    loads = make_loads(rows, answers.surroundings(scope.reader, its_scope.filters))
+    loads = make_loads(rows, answers.surroundings(scope.reader, its_scope.filters), excluded)
     if len(current) < len(own):
         show(_others_line(len(own) - len(current), shows_all))
     _show_rates(loads, asked_ms)

@@ -36,7 +36,7 @@ def rate_cards(settings: Sequence[Served], asked_ms: float | None, opens: str | 
 
 
 def _badges(served: Served) -> Html:
-    meaning = "The setting was measured again since, without a load. Measure its load again."
+    meaning = "These rates are not of what runs today. Measure its load again."
     later = (" ", parts.badge(served.outdated, "warning", meaning)) if served.outdated else None
     return join(parts.case_badges(served.row), later)
 

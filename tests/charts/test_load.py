@@ -78,12 +78,15 @@ def test_an_invalid_case_has_no_rate_found():
     [
         ({}, None),
         ({"model_hash": "c"}, "older model file"),
+        ({"model_hash": "c", "host": "other"}, "older model file"),
+        ({"model_hash": "c", "device": "Other", "batch_size": 8}, "older model file"),
+        ({"model_hash": "c", "track": "pr-7"}, None),
         ({"driver_version": "9"}, "older software"),
         (INVALID, "now invalid"),
     ],
 )
 def test_a_load_says_what_a_later_run_without_one_has_shown(later, said):
-    (served,) = loads(days_ago(1, **later), *search(WARM, 1, 1000.0)).settings
+    (served,) = loads(WARM, days_ago(1, **later), *search(WARM, 1, 1000.0)).settings
     assert served.outdated == said
 
 
