@@ -73,6 +73,16 @@ def wrong_on_streams(rows: Iterable[Row]) -> Row | None:
     return next((row for row in rows if row.status == "invalid" and (row.streams or 1) > 1), None)
 
 
+def wrong_elsewhere(row: Row, rows: Iterable[Row]) -> Row | None:
+    """A row in which this very engine gave wrong outputs, unless it has passed a soak where and as this row ran."""
+    engine = row.engine_hash, row.backend_version
+    same = [each for each in rows if row.engine_hash and (each.engine_hash, each.backend_version) == engine]
+    soaks = (each for each in same if each.soak_s and each.status == "ok" and setting_of(each) == setting_of(row))
+    if any((soak.streams or 1) >= (row.streams or 1) for soak in soaks):
+        return None
+    return max((each for each in same if each.status == "invalid"), key=recency, default=None)
+
+
 class WrongSoaks:
     """Finds, among some latest rows, the soak whose wrong outputs speak against a warm row.
 

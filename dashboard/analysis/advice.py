@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from collector.comparable import Excluded
+from collector.comparable.loads import wrong_elsewhere
 from collector.findings.command import build_command, command_with
 from collector.findings.wording import counted, figure, kept_wider, ms, near_one
 from collector.labels import Labels, phrase, setting_label
@@ -56,9 +57,10 @@ class Advice:
 def advice(choice: Choice) -> Advice:
     p99_ms, max_error = choice.p99_ms, choice.max_error
     if best := choice.best:
+        details = (doubt(best, choice), _tie(best, choice.tied), provenance(best), *accuracy_notes(best, choice.rows))
         return Advice(
             f"{setting_label(best)}: {figure(best.items_per_s or 0)} items/s.",
-            tuple(filter(None, (_tie(best, choice.tied), provenance(best), *accuracy_notes(best, choice.rows)))),
+            tuple(filter(None, details)),
             build_command(best),
         )
     by_code = defaultdict(list)
@@ -85,6 +87,14 @@ def advice(choice: Choice) -> Advice:
         f"Nothing here can be recommended: {left_out(choice.apart)}.",
         (f"{setting_label(example.row)}: {example.reason.rstrip('.')}.", _REASONS[code][1]),
     )
+
+
+def doubt(row: Row, choice: Choice) -> str | None:
+    if (wrong := wrong_elsewhere(row, choice.checked)) is None:
+        return None
+    how = f" on {wrong.streams} streams" if (wrong.streams or 1) > 1 else ""
+    where = ", ".join(filter(None, (wrong.device, wrong.host, f"row {wrong.id}")))
+    return f"This same engine has given wrong outputs{how} ({where}). Run a --soak before you deploy it."
 
 
 def provenance(row: Row) -> str:
@@ -139,8 +149,12 @@ def _not_evaluated(example: Excluded) -> Advice:
             f"{setting_label(row)} has {example.reason}.",
             "Judge it by --max-error." if row.eval_items else "Measure it with your data in --eval.",
         ),
-        None if row.eval_items else command_with(row, {"--eval": "FILE.npz"}),
+        evaluate_command(row),
     )
+
+
+def evaluate_command(row: Row) -> str | None:
+    return None if row.eval_items else command_with(row, {"--eval": "FILE.npz"})
 
 
 def _under_a_floor(short: Sequence[Excluded], slow: Sequence[Row], p99_ms: float) -> Advice:

@@ -54,6 +54,7 @@ class Choice:
     min_agreement: float | None = None
     shapes_label: str = ""
     serving: Serving = field(default_factory=Serving)  # under random arrivals
+    checked: Sequence[Row] = ()  # the model's invalid rows and soaks, on any device
 
     @property
     def best(self) -> Row | None:
@@ -86,7 +87,7 @@ def choose(
     if excluded is None:
         excluded = exclusions(rows := latest(rows))
     warm, loads = WARM.rows(rows), defaultdict[object, list[Curve]](list)
-    for curve in curves(rows):
+    for curve in (load_curves := curves(rows)):
         loads[setting_of(curve.row)].append(curve)
 
     def falls_short(row: Row) -> Excluded | None:
@@ -104,6 +105,8 @@ def choose(
         if curve.points and row.id not in barred_loads
     )
     request_size = demand.request_size or min(sizes, default=1)
+    every = (*(each.row for each in excluded.values()), *(row for curve in load_curves for row in curve.rows))
+    checked = [row for row in every if row.status == "invalid" or row.soak_s]
     choices, shapes = [], ShapeLabels(warm)
     for (device, item_shapes), group in by_device_and_shapes(warm).items():
         reasons = [(row, barred.get(row.id) or _without_p99(row, p99_ms)) for row in group]
@@ -126,6 +129,7 @@ def choose(
                 min_agreement,
                 shapes(group[0]),
                 serving(group, barred_loads, loads, p99_ms, demand, request_size, notes),
+                checked,
             )
         )
     return sorted(choices, key=lambda choice: (choice.device or "", shapes_order(choice.item_shapes)))

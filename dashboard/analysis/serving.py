@@ -12,6 +12,7 @@ from collector.comparable.loads import (
     Held,
     assured_p99_ms,
     is_search_answer,
+    is_slowed_by_checks,
     planned_p99_ms,
     setting_of,
     software_of,
@@ -48,6 +49,7 @@ class Sizing:
     gpus: int | None  # for the rate asked for
     cost_per_hour: float | None  # of those devices, or without a rate of one
     cost_per_million_requests: float | None  # at the rate asked for, or without one at the rate held
+    slowed_soak_p99_ms: float | None = None  # The longest of the soaks up to that rate that only their checks put over.
 
 
 @dataclass(frozen=True)
@@ -157,6 +159,8 @@ def _sizing(curve: Curve, held: Held, warm: Row, p99_ms: float, demand: Demand) 
     gpus = None if demand.rate is None else max(math.ceil(round(demand.rate / held.per_s, 9)), 1)
     per_hour = None if price is None else price * (gpus or 1)
     requests_an_hour = (demand.rate or held.per_s) / size * _SECONDS_AN_HOUR
+    soaks = (soak for soak in curve.soaks if 0 < (soak.offered_per_s or 0) <= held.per_s)
+    slowed_ms = (soak.latency_p99_ms or 0 for soak in soaks if is_slowed_by_checks(soak, p99_ms))
     return Sizing(
         row=held.row,
         warm=warm,
@@ -172,6 +176,7 @@ def _sizing(curve: Curve, held: Held, warm: Row, p99_ms: float, demand: Demand) 
         gpus=gpus,
         cost_per_hour=per_hour,
         cost_per_million_requests=None if per_hour is None else 1e6 * per_hour / requests_an_hour,
+        slowed_soak_p99_ms=max(slowed_ms, default=None),
     )
 
 

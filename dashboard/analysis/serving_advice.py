@@ -14,7 +14,7 @@ from collector.findings.wording import counted, figure, ms
 from collector.labels import Labels, departures, setting_label, unusual
 from collector.phases import WARM
 from collector.store.schema import Row
-from dashboard.analysis.advice import accuracy_notes, advice, provenance
+from dashboard.analysis.advice import accuracy_notes, advice, doubt, evaluate_command, provenance
 from dashboard.analysis.choose import Choice, cheapest, setup_conditions
 from dashboard.analysis.serving import Sizing
 
@@ -68,6 +68,8 @@ def serving_advice(choice: Choice) -> ServingAdvice:
     unusable = [each for each in serving.apart if setting_of(each.row) in settings]
     if misses := [each for each in unusable if each.code in _MISSES]:
         return _for_a_miss(choice, misses, promising)
+    if serving.apart and not unusable:
+        return _for_barred_loads(choice, promising)
     details = ["One request at a time shows no queue, and under random arrivals the p99 is longer."]
     details += [_reason(each) for each in unusable[:1]]
     if promising is None:
@@ -122,11 +124,15 @@ def _for_the_best(choice: Choice, best: Sizing) -> ServingAdvice:
     fastest = max(choice.serving.sizings, key=lambda each: each.held_per_s)
     details = (
         f"It holds {held}, with a p99 of {'at most ' * best.confirmed}{ms(best.p99_ms)}.{used}",
+        doubt(row, choice),
         _cost(choice, best),
         fastest.held_per_s > best.held_per_s
         and f"It is a tie with {load_label(fastest.row)} ({figure(fastest.held_per_s)} items/s). A tie goes to the"
         " confirmed rate, then the lower error, then the fewer streams.",
         best.soak_s and f"It held through a {best.soak_s:g} s soak, with a p99 of {ms(best.soak_p99_ms or 0)}.",
+        best.slowed_soak_p99_ms
+        and f"A soak had a p99 of {ms(best.slowed_soak_p99_ms)}. That is over the budget, but by no more than checking"
+        " every output explains.",
         row.load_note,
         provenance(row),
         *accuracy_notes(best.warm, choice.rows),
@@ -186,6 +192,19 @@ def _for_a_miss(choice: Choice, misses: Sequence[Excluded], promising: Row | Non
     step = _to_measure(choice, promising or again)
     hint = () if step["command"] else ("Try a lower precision, a smaller batch or input, or a faster device.",)
     return ServingAdvice(f"No rate that was measured {within}.", (_reason(nearest), *hint), **step)
+
+
+def _for_barred_loads(choice: Choice, promising: Row | None) -> ServingAdvice:
+    """Loads were measured, but only of settings that are not recommended at any speed."""
+    unknown = {setting_of(each.row): each.row for each in choice.apart if each.code == "not_evaluated"}
+    example = min(choice.serving.apart, key=lambda each: setting_of(each.row) not in unknown)
+    warm = unknown.get(setting_of(example.row))
+    step = _to_measure(choice, promising)
+    if command := warm and evaluate_command(warm):
+        step = {"next_step": "This judges it on your data, after which its loads count:", "command": command}
+    slow = () if promising else (f"No such setting meets {choice.p99_ms:g} ms even without a queue.",)
+    headline = "Queueing is not known for any setting that can be recommended."
+    return ServingAdvice(headline, (*slow, _reason(example)), **step)
 
 
 def _reason(excluded: Excluded) -> str:

@@ -146,6 +146,42 @@ def test_a_fault_on_several_streams_bars_those_and_leaves_one():
     assert choose(soak(rows[0])).serving.best.streams == 1
 
 
+@pytest.mark.parametrize("streams", [None, 4])
+def test_an_engine_that_went_wrong_on_another_device_is_offered_with_that_until_it_passes_a_soak(streams):
+    there = case({4: 9000}, device=H200)
+    wrong = [replace(row, **INVALID) if row.streams == 4 or not streams else row for row in there]
+    warning = f"same engine has given wrong outputs{' on 4 streams' if streams else ''} ({H200}"
+    here = case({1: 2500})
+    open_store().append([*here, *(wrong if streams else wrong[:1])])
+    assert said("--where", f"'device={H100}'").count(warning) == 2  # One request at a time, and under load.
+    open_store().append([soak(here[0])])
+    assert warning not in said("--where", f"'device={H100}'")
+
+
+@pytest.mark.parametrize("other", [{"engine_hash": "c" * 64}, {"backend_version": "99"}])
+def test_another_engines_fault_is_no_warning(other):
+    choose(*case({1: 2500}), days_ago(2, device=H200, **INVALID, **other))
+    assert "same engine" not in said()
+
+
+def test_a_soak_that_only_its_checks_put_over_the_budget_is_named():
+    warm = days_ago(2, device=H100)
+    slowed = soak(warm, 5.5, overrides={"latency_p50_ms": 1.0, "generator_late_p99_ms": 0.05})
+    choice = choose(warm, at_rate(warm, 500, 1.0), slowed)
+    assert (choice.serving.best.soak_p99_ms, choice.serving.best.slowed_soak_p99_ms) == (None, 5.5)
+    assert "A soak had a p99 of 5.50 ms. That is over the budget" in said()
+    assert choose(p99_ms=6).serving.best.slowed_soak_p99_ms is None
+
+
+def test_loads_that_only_lack_accuracy_are_not_called_unmeasured():
+    command = "trt-collect run m.onnx"
+    rows = [*case({1: 2500}, days=2, command=command), days_ago(2, device=H100, batch_size=8, eval_cosine_mean=1.0)]
+    advice = serving_advice(choose(*rows, min_cosine=0.9))
+    assert "can be recommended" in advice.headline and "without --eval" in advice.details[0]
+    assert advice.command == f"{command} --eval FILE.npz"
+    assert choose(days_ago(1, device=H100, eval_cosine_mean=1.0), min_cosine=0.9).serving.best
+
+
 def test_a_later_run_on_another_host_replaces_the_loads_only_with_its_own_or_with_a_fault():
     choose(*case({1: 2500}, days=5, host="a"))
     assert choose(days_ago(4, device=H100, host="b")).serving.best.row.host == "a"
