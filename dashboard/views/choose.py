@@ -45,7 +45,7 @@ def render(scope: Scope) -> None:
     for line in cost_lines(every):
         parts.notice(line)
     real_choices_first = sorted(every, key=lambda choice: len(choice.rows) == 1 and not choice.serving.best)
-    choices, pager = controls.paged(real_choices_first, DEVICES_A_PAGE, "Devices")
+    choices, pager = controls.paged(real_choices_first, DEVICES_A_PAGE, "Answers")
     if pager:
         show(pager)
     for place, choice in enumerate(choices):

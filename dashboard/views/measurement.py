@@ -8,6 +8,7 @@ from collector.capabilities import capabilities
 from collector.case import BUILTIN_PREFIX
 from collector.comparable import recency
 from collector.phases import LOAD, WARM
+from collector.shape_labels import ShapeLabels
 from collector.stats.layer_times import reconciled
 from collector.store.schema import Row
 from dashboard.charts import breakdowns, labels, startup, timings
@@ -97,6 +98,7 @@ def _show_list(scope: Scope) -> None:
         text("Model", lambda row: row.model),
         text("Device", lambda row: labels.describe(row, ["device"])),
         Column("Setting", parts.setting),
+        text("Shapes", ShapeLabels(newest)),
         figures("Latency p50 (ms)", lambda row: row.latency_p50_ms),
         figures("Compute p50 (ms)", lambda row: row.compute_p50_ms),
         Column("Measured", lambda row: parts.quiet(labels.moment(row.measured_at)), "number"),
