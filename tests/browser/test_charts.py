@@ -126,7 +126,7 @@ def test_the_html_report_says_what_it_holds_and_what_it_lacks(context, store, tm
             [f"model={RESNET}", "TensorRT-RTX 1.4.0.76; TensorRT-RTX 1.6.1.120"]
         )
         expect(page.locator(".ts-notice")).to_contain_text("cut.parquet")
-        expect(page.locator(".legend")).to_have_count(7)
+        expect(page.locator(".legend")).to_have_count(8)
         assert all(legend.bounding_box()["height"] < 360 / 6 for legend in page.locator(".legend").all())
         assert "no CUDA graph" in page.locator("table").first.inner_text()
 
