@@ -122,8 +122,12 @@ class Comparison:
     @property
     def changes(self) -> list[Change]:
         """What differs within pairs, the commonest first."""
-        seen = Counter(change for pair in self.pairs for change in what_changed(pair.a, pair.b))
-        return [change for change, _ in seen.most_common()]
+        return list(self.change_counts)
+
+    @property
+    def change_counts(self) -> dict[Change, int]:
+        """Each of `changes`, with the number of pairs that have it."""
+        return dict(Counter(change for pair in self.pairs for change in what_changed(pair.a, pair.b)).most_common())
 
 
 def compare(a: Sequence[Row], b: Sequence[Row], chosen_by: Collection[str] = ()) -> Comparison:

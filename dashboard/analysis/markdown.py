@@ -48,7 +48,7 @@ def _gate_blocks(gate: Gate, store_warnings: Sequence[str]) -> Iterator[str]:
     if gate.failures:
         yield _table(("Failed case", "Why"), [(label(each.case), each.reason) for each in gate.failures])
     yield from _warnings([*gate.warnings, *_left_out(store_warnings)])
-    yield f"What differs: {escaped(wording.listed(comparison.changes)) or 'nothing that is recorded'}."
+    yield escaped(wording.what_differs(comparison))
     yield _table(
         wording.pair_headings(comparison.pairs),
         [wording.pair_cells(pair, label) for pair in comparison.pairs],

@@ -1,6 +1,6 @@
 """Alerts and comparisons in sentences, the same on a page and in a terminal. All of it is plain text."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from collector.comparable.newest_rows import could_not_open
 from collector.findings.wording import counted, figure
@@ -31,6 +31,13 @@ def listed(changes: Sequence[Change | str]) -> str:
 
 def changed(changes: Sequence[Change]) -> str:
     return f"Changed there: {listed(changes)}." if changes else "Nothing that is recorded changed there."
+
+
+def _with_case_counts(changes: Mapping[Change, int], cases: int) -> list[str]:
+    """A change that only some of the cases have says how many."""
+    return [
+        f"{change}{'' if count == cases else f' ({count:,} of {cases:,} cases)'}" for change, count in changes.items()
+    ]
 
 
 def level(value: float, metric: str) -> str:
@@ -80,10 +87,7 @@ def incident_details(incident: Incident) -> list[str]:
         return [f"The last report was at {incident.began_at:%F %H:%M} UTC. It used to come every {_gap(worst)}."]
     if incident.gradual:
         return ["It is a slope and not a step, so no one night is to blame."]
-    changes = [
-        f"{change}{'' if count == incident.case_count else f' ({count:,} of {incident.case_count:,} cases)'}"
-        for change, count in incident.changes.items()
-    ]
+    changes = _with_case_counts(incident.changes, incident.case_count)
     if could_not_open(worst.onset):
         changes.insert(0, "the model file could no longer be opened")
     said = [f"Changed that night: {listed(changes)}." if changes else "Nothing that is recorded changed that night."]
@@ -138,6 +142,11 @@ def coverage(alerts: Alerts) -> str:
 
 def noise_text(noisy: Noisy) -> str:
     return f"{noisy.noise_percent:,.1f}% from run to run"
+
+
+def what_differs(comparison: Comparison) -> str:
+    changes = _with_case_counts(comparison.change_counts, len(comparison.pairs))
+    return f"What differs: {listed(changes) or 'nothing that is recorded'}."
 
 
 def tally(comparison: Comparison) -> str:

@@ -6,7 +6,7 @@ import plotly.graph_objects as go
 
 from collector.stats.layer_diff import LayerChange
 from dashboard.analysis.compare import Pair
-from dashboard.analysis.wording import change_text
+from dashboard.analysis.wording import change_text, verdict_text
 from dashboard.charts import labels, style
 
 _COLOURS = {"slower": style.ALARM, "broken": style.ALARM, "faster": style.GOOD}
@@ -35,7 +35,22 @@ def changes_chart(pairs: Sequence[Pair], names: Sequence[str]) -> go.Figure:
     }
     has_loads = any(pair.rate or pair.is_tail for pair in pairs)
     what = "Rise in time, or fall in rate" if has_loads else "Change in median time"
-    return _figure(dots, f"{what}, from A to B (%)", names)
+    figure = _figure(dots, f"{what}, from A to B (%)", names)
+    return figure.update_layout(
+        annotations=[_verdict_label(pair, line) for line, pair in enumerate(pairs) if not pair.difference]
+    )
+
+
+def _verdict_label(pair: Pair, line: int) -> style.Spec:
+    """A pair with no change to draw has its verdict at the end of its line."""
+    return {
+        "text": verdict_text(pair),
+        "xref": "paper",
+        "x": 1,
+        "xanchor": "right",
+        "y": line,
+        "showarrow": False,
+    }
 
 
 def _span(pair: Pair) -> tuple[float | None, float | None]:

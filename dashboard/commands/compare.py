@@ -126,7 +126,7 @@ def _print(gate: "Gate", layers: "list[tuple[Pair, list[LayerChange]]]") -> None
     console, comparison = output.console(), gate.comparison
     label = Labels([*(pair.case for pair in comparison.pairs), *gate.missing])
     print_wrapped(console, wording.tally(comparison), style="bold")
-    print_wrapped(console, f"What differs: {wording.listed(comparison.changes) or 'nothing that is recorded'}.")
+    print_wrapped(console, wording.what_differs(comparison))
     tables = [(wording.pair_headings(comparison.pairs), [wording.pair_cells(pair, label) for pair in comparison.pairs])]
     for metric, found in gate.changes.items():
         lines = [wording.metric_cells(change, gate.rules.limit(metric), label) for change in found]

@@ -5,7 +5,7 @@ from typing import Any
 
 from dashboard.analysis.compare import Pair
 from dashboard.analysis.load_rows import shortfall
-from dashboard.analysis.wording import change_text, listed, tally, verdict_text
+from dashboard.analysis.wording import change_text, tally, verdict_text, what_differs
 from dashboard.charts import labels
 from dashboard.charts.differences import changes_chart, layer_changes_chart
 from dashboard.charts.panels import case_names
@@ -42,9 +42,8 @@ def render(scope: Scope) -> None:
     if not comparison.pairs:
         parts.notice(f"{tally(comparison)} Choose two sides that share a model, shapes and settings.")
         return
-    differs = listed(comparison.changes) or "nothing that is recorded"
     lasting = link_here("A link to these two sides", a=a, b=b)
-    parts.notice(tag("b", tally(comparison)), (f"What differs: {differs}. ", lasting))
+    parts.notice(tag("b", tally(comparison)), (f"{what_differs(comparison)} ", lasting))
     pairs, pager = controls.paged(comparison.pairs, CASES_A_PAGE, "Cases")
     names = case_names([pair.case for pair in pairs], among=[pair.case for pair in comparison.pairs])
     chosen = controls.choice_in_url("case", [pair.b.id for pair in pairs])

@@ -3,6 +3,9 @@ import pytest
 from collector.store.schema import Layer
 from dashboard.analysis.compare import compare
 from dashboard.analysis.layer_changes import layer_changes
+from dashboard.analysis.wording import what_differs
+from dashboard.charts.differences import changes_chart
+from tests.rows import failure
 from tests.rows import make_row as row
 
 
@@ -36,6 +39,20 @@ def test_a_setting_is_crossed_only_if_it_was_asked_for():
 def test_a_case_that_broke_fails_any_gate(fault):
     (pair,) = compare([row()], [row(**fault)]).pairs
     assert pair.verdict == "broken" and pair.fails(1000)
+
+
+def test_a_change_that_only_some_cases_have_says_how_many():
+    a = [row(model=name, model_hash="aa", tags={"commit": "1"}) for name in "xyz"]
+    b = [row(model=name, model_hash="bb" if name == "x" else "aa", tags={"commit": "2"}) for name in "xyz"]
+    assert what_differs(compare(a, b)) == "What differs: tag commit 1 → 2; model file aa → bb (1 of 3 cases)."
+    assert what_differs(compare([row()], [row()])) == "What differs: nothing that is recorded."
+
+
+def test_the_chart_gives_the_verdict_on_the_line_of_a_case_that_has_no_dot():
+    pairs = compare([row(), row(batch_size=8)], [row(), failure(0, batch_size=8)]).pairs
+    figure = changes_chart(pairs, ["8", "1"])
+    assert list(figure.data[0].x) == [None, 0]
+    assert [(each.y, each.text) for each in figure.layout.annotations] == [(0, "broken, failed")]
 
 
 def test_trtexec_is_met_on_compute_time():
