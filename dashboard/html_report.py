@@ -1,10 +1,10 @@
 """One page with the findings, charts and numbers, which needs no server and no network."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from plotly.offline import get_plotlyjs
 
-from collector.comparable import newest
+from collector.comparable import Excluded, exclusions, newest
 from collector.findings import Finding
 from collector.findings.wording import counted
 from collector.phases import WARM
@@ -75,11 +75,13 @@ def html_report(
 def _loads(rows: Sequence[Row]) -> Content:
     subjects = grouped(shown_rows(rows), SUBJECT)
     more = f"{len(subjects) - MOST_LOADS:,} more models and devices under load are left out. Name one with --where."
-    return [_load(own, rows) for own in subjects[:MOST_LOADS]], parts.quiet(more) if subjects[MOST_LOADS:] else None
+    excluded = exclusions(rows)
+    drawn = [_load(own, rows, excluded) for own in subjects[:MOST_LOADS]]
+    return drawn, parts.quiet(more) if subjects[MOST_LOADS:] else None
 
 
-def _load(own: Sequence[Row], around: Sequence[Row]) -> Content:
-    loads = make_loads(own, around)
+def _load(own: Sequence[Row], around: Sequence[Row], excluded: Mapping[str, Excluded]) -> Content:
+    loads = make_loads(own, around, excluded)
     settings, soaks = loads.settings[:MOST_SETTINGS], loads.soaks[:MOST_SETTINGS]
     changes = loads.shape_changes[:MOST_SETTINGS]
     cards = [

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from collector.comparable import ALIKE_COLUMNS, Excluded, exclusions, newest
+from collector.comparable import ALIKE_COLUMNS, Excluded, newest
 from collector.comparable.alike import PHASE_COLUMNS, without
 from collector.comparable.loads import Curve, Held, curves, is_search_answer, setting_of, software_of, wrong_on_streams
 from collector.phases import SHAPE_CHANGE, WARM
@@ -114,12 +114,10 @@ def current_rows(rows: Iterable[Row], excluded: Mapping[str, Excluded]) -> list[
     return [row for row in rows if (setting_of(row), row.streams if WARM.has(row) else 1) not in outdated]
 
 
-def make_loads(
-    rows: Sequence[Row], around: Sequence[Row] = (), excluded: Mapping[str, Excluded] | None = None
-) -> Loads:
+def make_loads(rows: Sequence[Row], around: Sequence[Row], excluded: Mapping[str, Excluded]) -> Loads:
     """`rows` are the `shown_rows` of one model and device. Their warm rows are looked for `around` them.
 
-    If those are only a part of the model's latest rows, give the `exclusions` of them all.
+    `excluded` are the `exclusions` of the model's latest rows.
     """
     imports, ours = ([row for row in rows if row.is_imported is wanted] for wanted in (True, False))
     telling = {each is imports: name_columns(each, labels.differing(each, _DETAILS)) for each in (imports, ours)}
@@ -131,7 +129,6 @@ def make_loads(
         return " · ".join(filter(None, (said, shapes(row))))
 
     warm = {setting_of(row): row for row in WARM.rows(around)}
-    excluded = exclusions(around) if excluded is None else excluded
     barred = {setting: excluded.get(row.id) for setting, row in warm.items()}
     by_setting, wrong = defaultdict(list), {}
     for curve in curves(rows):

@@ -20,7 +20,7 @@ WARM = days_ago(2)
 
 
 def loads(*rows):
-    return make_loads(shown_rows(rows), rows)
+    return make_loads(shown_rows(rows), rows, exclusions(rows))
 
 
 def marked(figure, symbol):
