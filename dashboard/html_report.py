@@ -14,6 +14,7 @@ from dashboard.charts.latency import latency_chart
 from dashboard.charts.load_groups import SUBJECT, make_loads, shown_rows
 from dashboard.charts.metrics import METRICS
 from dashboard.charts.panels import Panel, grouped, make_panels
+from dashboard.queries import Reader, answers
 from dashboard.queries.filters import EVERYTHING, Filters
 from dashboard.widgets import load_cards, parts, plots
 from dashboard.widgets.assets import asset
@@ -32,6 +33,19 @@ body { font: 15px/1.5 system-ui, sans-serif; color: #1f2430; max-width: 1200px; 
 """
 
 
+def store_report(reader: Reader, filters: Filters, findings: Sequence[Finding]) -> str:
+    """Of the latest rows that pass. The store's notes, and the rows that the filters leave out, still mark them."""
+    return html_report(
+        reader.latest_rows(filters),
+        findings,
+        charted=answers.usual(reader, filters),
+        around=answers.surroundings(reader, filters),
+        excluded=answers.not_recommended(reader, filters),
+        filters=filters,
+        warnings=reader.warnings,
+    )
+
+
 def html_report(
     rows: Sequence[Row],
     findings: Sequence[Finding],
@@ -39,8 +53,14 @@ def html_report(
     charted: Sequence[Row] | None = None,
     filters: Filters = EVERYTHING,
     warnings: Sequence[str] = (),
+    around: Sequence[Row] | None = None,
+    excluded: Mapping[str, Excluded] | None = None,
 ) -> str:
-    """The charts have the rows in `charted`, or else all. `warnings` say what of the store could not be read."""
+    """The charts have the rows in `charted`, or else all. `warnings` say what of the store could not be read.
+
+    Loads are marked by `around` and `excluded`, as in `make_loads`. Without them, only `rows` can outdate a load.
+    """
+    around = rows if around is None else around
     warm = WARM.rows(rows)
     drawn = warm if charted is None else WARM.rows(charted)
     panels = make_panels(drawn, "batch_size", "precision", "device")
@@ -63,7 +83,7 @@ def html_report(
         tag("div.cards.halves", [_chart(panel) for panel in panels[:MOST_CHARTS]]),
         parts.heading("The numbers"),
         numbers_table(warm, linked=False),
-        _loads(rows),
+        _loads(rows, around, exclusions(around) if excluded is None else excluded),
         (parts.heading("Not timed"), untimed_table(untimed, linked=False)) if untimed else None,
         Html(f"<script>{asset('charts.js')}</script>"),
     )
@@ -72,11 +92,10 @@ def html_report(
     return f'<!doctype html><html lang="en" class="stApp">{head}{body}</html>'
 
 
-def _loads(rows: Sequence[Row]) -> Content:
+def _loads(rows: Sequence[Row], around: Sequence[Row], excluded: Mapping[str, Excluded]) -> Content:
     subjects = grouped(shown_rows(rows), SUBJECT)
     more = f"{len(subjects) - MOST_LOADS:,} more models and devices under load are left out. Name one with --where."
-    excluded = exclusions(rows)
-    drawn = [_load(own, rows, excluded) for own in subjects[:MOST_LOADS]]
+    drawn = [_load(own, around, excluded) for own in subjects[:MOST_LOADS]]
     return drawn, parts.quiet(more) if subjects[MOST_LOADS:] else None
 
 

@@ -34,17 +34,11 @@ def report(
     with reading(results) as reader:
         filters = answers.where(reader, where)
         rows, findings = reader.latest_rows(filters), answers.findings(reader, filters)
-        charted = answers.usual(reader, filters) if html else None
-    untimed = [row for row in rows if not row.is_timed]
-    if html is not None:
-        from dashboard.html_report import html_report
+        if html is not None:
+            from dashboard.html_report import store_report
 
-        page = html_report(rows, findings, charted=charted, filters=filters, warnings=reader.warnings)
-        try:
-            html.write_text(page, encoding="utf-8")
-        except OSError as error:
-            raise UsageError(f"Cannot write {html}: {error.strerror}. Choose another file.") from error
-        tell(f"Wrote {html}")
+            _write(html, store_report(reader, filters, findings))
+    untimed = [row for row in rows if not row.is_timed]
     if as_json:
         output.print_json({"findings": findings, "not_timed": [output.identity(row, "error") for row in untimed]})
     elif html is None:
@@ -58,3 +52,11 @@ def report(
             more = f", and {len(cases) - 1:,} more" if len(cases) > 1 else ""
             print_wrapped(console, f"Not timed: {cases[0]}{more}", style="bold")
             print_wrapped(console, cause or "No cause was recorded.", indent=2)
+
+
+def _write(file: Path, page: str) -> None:
+    try:
+        file.write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise UsageError(f"Cannot write {file}: {error.strerror}. Choose another file.") from error
+    tell(f"Wrote {file}")
