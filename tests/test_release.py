@@ -16,6 +16,8 @@ import trtscope
 from collector.store.store import open_store
 from tests.cli import ROOT, collect, run_forked
 from tests.fork_server import ForkServer
+from tests.importers.logs import log
+from tests.onnx_files import save_model
 from tests.release import RELEASE, extract_release
 from tests.rows import days_ago, failure, nightly
 
@@ -26,6 +28,23 @@ from dashboard import cli as dashboard
 roots = {"collect": typer.main.get_command(collect.app), "dashboard": typer.main.get_command(dashboard.app)}
 every = roots | {f"{root} {name}": each for root in roots for name, each in roots[root].commands.items()}
 print(json.dumps([f"{name} {flag}" for name, each in every.items() for it in each.params for flag in it.opts]))
+"""
+
+# These three functions are kept for the release's callers alone.
+KEPT = """
+import json, pathlib, sys
+from collector.cache import Cache
+from collector.importers.splitting import read_runs
+from collector.models.data_file import read_data
+from collector.models.graph import Graph
+from collector.models.quantize import quantize
+from collector.models.source import open_model
+model, items, log = sys.argv[1:]
+data = read_data(open_model(model, Cache.from_environment()).inputs, items)
+graph = Graph.load(pathlib.Path(model))
+quantize(graph, "int8", (), [data])
+operators = sorted(node.op_type for node in graph.proto.graph.node)
+print(json.dumps([data["x"].tolist(), operators, [run.command for run in read_runs(log)]]))
 """
 
 
@@ -98,6 +117,16 @@ def test_its_modules_functions_and_classes_can_be_imported_and_called(release):
                     f"{name}.{each} is gone" for each in ast.literal_eval(node.value) if not hasattr(module, each)
                 ]
     assert checked > 400 and faults == []
+
+
+def test_functions_that_only_its_callers_use_give_what_they_gave(release, tmp_path):
+    model = save_model(tmp_path / "m.onnx", "(float[N,64] x) => (float[N,64] y) { y = MatMul(x, w) }", {"w": (64, 64)})
+    np.savez(tmp_path / "items.npz", x=(items := np.arange(192, dtype=np.float32).reshape(3, 64)))
+    arguments = "-c", KEPT, model, tmp_path / "items.npz", log(1) + log(2)
+    then, now = (json.loads(run(root, *arguments).stdout) for root in (release, ROOT))
+    assert then == now
+    assert now[0] == items.tolist() and "QuantizeLinear" in now[1]
+    assert now[2] == [f"trtexec --onnx=net{number}.onnx --fp16" for number in (1, 2)]
 
 
 @pytest.mark.parametrize(
