@@ -21,7 +21,7 @@ from dashboard.widgets.assets import asset
 from dashboard.widgets.findings import finding_card
 from dashboard.widgets.latency_tables import numbers_table
 from dashboard.widgets.markup import Content, Html, tag
-from dashboard.widgets.trouble import untimed_table
+from dashboard.widgets.trouble import untimed_table, wrong_soaks_notice
 
 MOST_CHARTS = 12
 MOST_LOADS, MOST_SETTINGS = 4, 6
@@ -61,6 +61,7 @@ def html_report(
     Loads are marked by `around` and `excluded`, as in `make_loads`. Without them, only `rows` can outdate a load.
     """
     around = rows if around is None else around
+    excluded = exclusions(around) if excluded is None else excluded
     warm = WARM.rows(rows)
     drawn = warm if charted is None else WARM.rows(charted)
     panels = make_panels(drawn, "batch_size", "precision", "device")
@@ -80,10 +81,10 @@ def html_report(
         parts.heading("Findings", None if findings else "Nothing in these measurements needs explaining."),
         tag("div.cards", [finding_card(finding, linked=False) for finding in findings]),
         parts.heading("Warm requests", *left_out),
-        tag("div.cards.halves", [_chart(panel) for panel in panels[:MOST_CHARTS]]),
+        tag("div.cards.halves", [_chart(panel, excluded) for panel in panels[:MOST_CHARTS]]),
         parts.heading("The numbers"),
         numbers_table(warm, linked=False),
-        _loads(rows, around, exclusions(around) if excluded is None else excluded),
+        _loads(rows, around, excluded),
         (parts.heading("Not timed"), untimed_table(untimed, linked=False)) if untimed else None,
         Html(f"<script>{asset('charts.js')}</script>"),
     )
@@ -134,7 +135,7 @@ def _not_read(warnings: Sequence[str]) -> Html | None:
     )
 
 
-def _chart(panel: Panel) -> Html:
+def _chart(panel: Panel, excluded: Mapping[str, Excluded]) -> Html:
     figure = latency_chart(panel, METRICS["latency"].fair_to(panel.rows))
     title = parts.heading(panel.title, " · ".join(filter(None, (panel.subtitle, _backends(panel.rows)))), level="h3")
-    return parts.card(title, plots.chart(figure))
+    return parts.card(title, plots.chart(figure), wrong_soaks_notice(panel.rows, excluded))

@@ -25,10 +25,12 @@ def history_chart(
     colour: str,
     retracted: pd.DataFrame | None = None,
     notes: Sequence[Note] = (),
+    failures: pd.DataFrame | None = None,
 ) -> go.Figure:
     """`usable` are those of the points that are ok and have a value. Steps' positions count these.
 
-    `retracted` points are not among `points`. `notes` are marked at the times when they were written.
+    `retracted` points are not among `points`, nor are `failures`: the case's rows that are in no series of its own.
+    `notes` are marked at the times when they were written.
     """
     times, values = list(usable["measured_at"]), usable["value"].to_numpy()
     traces: list[style.Spec] = []
@@ -63,7 +65,7 @@ def history_chart(
             _dots(invalid, {"color": style.ALARM, "symbol": "x", "size": 9})
             | {"name": "Invalid output", "showlegend": True}
         )
-    failed = points[~points["status"].isin(TIMED)]
+    failed = pd.concat([points[~points["status"].isin(TIMED)], failures])
     if len(failed):  # They have no value, so they stand along the top on an axis of their own.
         marks = _dots(failed, {"color": style.ALARM, "symbol": "triangle-down", "size": 9})
         traces.append(marks | {"y": np.ones(len(failed)), "yaxis": "y2", "name": "No timings", "showlegend": True})
@@ -90,7 +92,7 @@ def history_chart(
     dates: style.Spec = {"title": {"text": "Date (UTC)"}, "type": "date"}
     if len(points) < POINTS_NEEDED:  # Left alone, Plotly would zoom in on microseconds, and on nothing.
         day = pd.Timedelta(days=1)
-        marked = [*points["measured_at"], *(note.made_at for note in notes)]
+        marked = [*points["measured_at"], *failed["measured_at"], *(note.made_at for note in notes)]
         marked += [] if retracted is None else list(retracted["measured_at"])
         dates["range"] = [min(marked) - day, max(marked) + day]
         axis = style.value_axis(title, values.tolist(), room=0.3)

@@ -4,16 +4,17 @@ import shlex
 from collections.abc import Collection
 from datetime import datetime, timezone
 
+import pandas as pd
 import pyarrow as pa
 
 from collector.comparable import Excluded, exclusions, recency
 from collector.comparable.alike import HISTORY_FIELDS, LOAD_COLUMNS, without
-from collector.comparable.newest_rows import SUBJECT_COLUMNS, concerns
+from collector.comparable.newest_rows import SUBJECT_COLUMNS, concerns, is_incomplete
 from collector.errors import UsageError
 from collector.findings import Finding, explain
 from collector.findings.wording import counted
 from collector.phases import LOAD, WARM
-from collector.store.schema import Row
+from collector.store.schema import TIMED, Row
 from collector.store.store import Store
 from collector.store.views import series_id
 from dashboard.analysis import choose as choosing
@@ -74,6 +75,16 @@ def newer_row(reader: Reader, row: Row) -> Row | None:
         and (series_id(other) in series or concerns(row, other) or concerns(other, row))
     ]
     return max(later, key=lambda other: (other.phase == row.phase, recency(other)), default=None)
+
+
+def incomplete_failures(reader: Reader, row: Row, since: datetime) -> pd.DataFrame:
+    """As `Reader.history`: when this row's case failed too early for its row to be in the series."""
+    points = reader.history(Filters(**{name: [getattr(row, name)] for name in SUBJECT_COLUMNS}))
+    failed = points[~points["status"].isin(TIMED) & (points["measured_at"] > since)]
+    one_of_each = reader.light_rows(failed.drop_duplicates("series_id")["id"])
+    incomplete = failed[failed["series_id"].isin([series_id(each) for each in one_of_each if is_incomplete(each)])]
+    own = [each.id for each in reader.light_rows(incomplete["id"]) if concerns(each, row)]
+    return incomplete[incomplete["id"].isin(own)]
 
 
 def not_recommended(reader: Reader, filters: Filters) -> dict[str, Excluded]:

@@ -22,7 +22,7 @@ from dashboard.analysis.yardsticks import Yardstick, judged_metric, yardstick
 from dashboard.charts.history import history_chart
 from dashboard.charts.metrics import column_title
 from dashboard.charts.style import precision_colour
-from dashboard.queries import METRICS, Filters
+from dashboard.queries import METRICS, Filters, answers
 from dashboard.widgets import controls, frame, parts, plots
 from dashboard.widgets.incidents import show_incidents
 from dashboard.widgets.markup import show
@@ -95,7 +95,9 @@ def _show_series(scope: Scope, row: Row, rules: Rules, alerts: Alerts, below: st
     about = notes.about(series, stored["run_id"].unique(), stored["id"])
     in_force = [note for note in about if note.id not in notes.undone_by]
     colour = precision_colour(row.precision)
-    figure = history_chart(points, usable, steps, column_title(metric), colour, stored[stored["retracted"]], in_force)
+    failures = answers.incomplete_failures(scope.reader, row, since=stored["measured_at"].min())
+    retracted = stored[stored["retracted"]]
+    figure = history_chart(points, usable, steps, column_title(metric), colour, retracted, in_force, failures)
     remark = _remark(len(points), judged.values, len(steps), measure)
     if points["value"].isna().all():
         remark = f"No row of this series has a value for {column_title(metric)}."

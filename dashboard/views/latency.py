@@ -1,9 +1,10 @@
 """Latency: any metric by precision, batch size, named dimension, device, phase or model."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import streamlit as st
 
+from collector.comparable import Excluded
 from collector.comparable.alike import without
 from collector.findings.wording import counted
 from collector.phases import COLD, IDLE, LOAD, PHASES, WARM
@@ -20,6 +21,7 @@ from dashboard.widgets.findings import show_findings
 from dashboard.widgets.links import link_here
 from dashboard.widgets.markup import Content, show, tag
 from dashboard.widgets.scope import Scope
+from dashboard.widgets.trouble import wrong_soaks_notice
 
 PANELS_A_PAGE = 4
 MOST_EXPERIMENTS_NAMED = 5
@@ -69,8 +71,8 @@ def render(scope: Scope) -> None:
     lines = [pager, _others_line(others, shows_all), parts.quiet(without_dim) if lacking else None]
     if any(lines):
         show(tag("div.line.apart", lines))
-    _show_panels(panels, metric, log)
     shown = [row for panel in panels for row in panel.rows]
+    _show_panels(panels, metric, log, scope.narrowed(model=sorted({row.model for row in shown})).not_recommended())
     around = answers.surroundings(scope.reader, scope.filters)
     subjects = {_subject(row) for row in shown}
     experiments = (
@@ -129,7 +131,7 @@ def _others_line(others: Sequence[Row], are_shown: bool) -> Content:
     return parts.quiet("Current rows at their usual settings. ", more, f" ({listed})")
 
 
-def _show_panels(panels: Sequence[Panel], metric: Metric, log: bool) -> None:
+def _show_panels(panels: Sequence[Panel], metric: Metric, log: bool, excluded: Mapping[str, Excluded]) -> None:
     shown = [row for panel in panels for row in panel.rows]
     colour = panels[0].colour
     palette = [labels.value_of(group[0], colour) for group in grouped(shown, [colour])]
@@ -139,7 +141,7 @@ def _show_panels(panels: Sequence[Panel], metric: Metric, log: bool) -> None:
             # Panels that differ only in a setting share a scale, or their bars could not be compared.
             beside = [row for other in panels if _subjects(other) == _subjects(panel) for row in other.rows]
             figure = latency_chart(panel, fair, log=log, beside=beside, palette=palette)
-            remarks = _remarks(panel.rows, fair, switched=fair != metric)
+            remarks = wrong_soaks_notice(panel.rows, excluded), _remarks(panel.rows, fair, switched=fair != metric)
             plots.plot(figure, f"panel_{place}", panel.title, panel.subtitle, below=remarks)
 
 

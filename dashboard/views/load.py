@@ -39,7 +39,7 @@ def render(scope: Scope) -> None:
         own = subjects[controls.select("Model and device", "of", {name: name for name in subjects}, fullest)]
         asked_ms = controls.amount("Latency budget, p99 (ms)", "p99", step=0.5, placeholder="Each search's own")
     its_scope = scope.narrowed(model=[own[0].model])
-    excluded = answers.not_recommended(scope.reader, its_scope.filters)
+    excluded = its_scope.not_recommended()
     current = current_rows(own, excluded) or own
     shows_all = st.query_params.get("rows") == "all"
     rows = own if shows_all else current

@@ -7,6 +7,7 @@ from typing import Any
 
 import streamlit as st
 
+from collector.comparable import Excluded
 from collector.findings import Finding
 from collector.store.schema import Row
 from dashboard.analysis.alerts import Alerts, Rules
@@ -40,6 +41,9 @@ class Scope:
     def usual(self, *shown: str) -> list[Row]:
         """The rows that a chart opens on, if it sets the columns in `shown` side by side."""
         return _usual(self, self._identity(), shown)
+
+    def not_recommended(self) -> dict[str, Excluded]:
+        return _not_recommended(self, self._identity())
 
     def fastest(self) -> list[Fastest]:
         return _fastest(self, self._identity())
@@ -77,7 +81,12 @@ def _alerts(_reader: Reader, identity: object, rules: Rules) -> Alerts:
 
 
 @st.cache_resource(max_entries=32, show_spinner=False)
+def _not_recommended(_scope: Scope, identity: object) -> dict[str, Excluded]:
+    return answers.not_recommended(_scope.reader, _scope.filters)
+
+
+@st.cache_resource(max_entries=32, show_spinner=False)
 def _fastest(_scope: Scope, identity: object) -> list[Fastest]:
-    excluded = answers.not_recommended(_scope.reader, _scope.filters)
+    excluded = _scope.not_recommended()
     live = [row for row in _scope.rows() if row.id not in excluded or excluded[row.id].code != "retired"]
     return fastest_settings(live, excluded)

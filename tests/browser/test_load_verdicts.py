@@ -1,11 +1,12 @@
-"""History and Compare on the rows of loads."""
+"""Latency, History and Compare on the rows of loads and failures."""
 
 from playwright.sync_api import expect
 
 from collector.store.series import series_id
 from collector.store.store import open_store
 from tests.browser.driver import serve
-from tests.rows import days_ago, load_row
+from tests.rows import INVALID, days_ago, load_row, nightly, unopened
+from tests.served import soak
 
 
 def night(days, served=9000.0, p99_ms=2.0):
@@ -27,3 +28,17 @@ def test_a_lower_rate_a_longer_tail_and_an_overload_are_shown(visit, tmp_path):
         tab.open("Compare", a="tag.night=7 phase=load", b="tag.night=2")
         for words in ("2 slower", "3.00 ms p99", "7,200 a second"):
             expect(tab.main).to_contain_text(words)
+
+
+def test_latency_names_a_point_whose_soak_went_wrong_and_history_draws_an_unopened_file(visit, tmp_path):
+    rows = [*nightly([1] * 8, ago=3), days_ago(2, batch_size=2), soak(days_ago(5), overrides=INVALID)]
+    rows += [days_ago(9, model="other"), unopened(7, model="other"), days_ago(5, model="other")]
+    (store := open_store(tmp_path)).append([*rows, unopened(2, model="other"), unopened(1, model="other")])
+    with serve(store) as (url, _):
+        tab = visit(url)
+        tab.open("Latency", model="resnet50")
+        notice = tab.main.locator(".st-key-panel_0 .ts-problem")
+        expect(notice).to_have_text("FP16 · batch 1 is invalid: its outputs went wrong in a 60 s soak.")
+        tab.open("History", series=series_id(rows[-1]))
+        expect(tab.main.locator(".legend")).to_contain_text("No timings")
+        expect(tab.main.locator(".scatterlayer .point")).to_have_count(2 + 3)

@@ -1,19 +1,23 @@
-"""The HTML report marks a load as the Load page does, whatever its filter leaves out."""
+"""The HTML report marks rows as the pages do, whatever its filter leaves out."""
 
 import pytest
 
 from collector.store.store import open_store
 from tests.in_process import dashboard
 from tests.rows import INVALID, days_ago
-from tests.served import search
+from tests.served import search, soak
 
 WARM = days_ago(3, host="a")
 LOADED = [WARM, *search(WARM, 1, 1000.0)]
 
 
-def loads(folder, *flags):
+def body(folder, *flags):
     dashboard("report", "--html", folder / "report.html", *flags)
-    page = (folder / "report.html").read_text().rpartition("<body")[2]
+    return (folder / "report.html").read_text().rpartition("<body")[2]
+
+
+def loads(folder, *flags):
+    page = body(folder, *flags)
     return page[page.index("Load: ") :]
 
 
@@ -36,3 +40,8 @@ def test_a_retired_host_s_load_is_marked(tmp_path):
     assert ">retired<" not in loads(tmp_path)
     dashboard("retire", "host=a", "--why", "It went back to the vendor.")
     assert ">retired<" in loads(tmp_path)
+
+
+def test_a_chart_names_a_point_whose_engine_went_wrong_in_an_earlier_soak(tmp_path):
+    open_store().append([WARM, soak(days_ago(5, host="a"), overrides=INVALID)])
+    assert "is invalid: its outputs went wrong in a 60 s soak." in body(tmp_path, "--where", "phase=warm")
