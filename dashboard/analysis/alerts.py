@@ -83,7 +83,7 @@ def find_alerts(
     # A case that is broken is not also silent, unless the break is accepted: its host may still die.
     alerts: list[Alert] = [*slowdowns, *broken, *judge.silent(filter(acceptance.covers, broken), retracted)]
     # Accepted alerts are grouped too, so that accepting one incident changes no other's id.
-    grouped = incidents_of(alerts, rules.metric)
+    grouped = incidents_of(alerts, rules.metric, latest)
     everything = replace(
         _of_incidents(_narrowed(grouped, lambda incident, alert: not acceptance.covers_in(incident, alert))),
         judged=judge.judged,

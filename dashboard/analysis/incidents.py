@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
@@ -30,6 +30,7 @@ class Incident:
     kind: IncidentKind
     metric: str  # What was judged.
     alerts: tuple[Alert, ...]  # The worst first.
+    store_rows: Sequence[Row] = field(default=(), repr=False, compare=False)  # The latest of every series.
 
     @property
     def series_ids(self) -> list[str]:
@@ -116,12 +117,10 @@ class Incident:
         return f"got {amount} worse in {self.metric}"
 
 
-def incidents_of(alerts: Sequence[Alert], metric: str) -> list[Incident]:
+def incidents_of(alerts: Sequence[Alert], metric: str, latest: Sequence[Row] = ()) -> list[Incident]:
     """In no particular order."""
-    return [
-        Incident(_id(cause, group[0].kind, metric), group[0].kind, metric, tuple(sorted(group, key=worst_first)))
-        for cause, group in by_cause(alerts).items()
-    ]
+    groups = ((cause, group[0].kind, sorted(group, key=worst_first)) for cause, group in by_cause(alerts).items())
+    return [Incident(_id(cause, kind, metric), kind, metric, tuple(own), latest) for cause, kind, own in groups]
 
 
 def worst_first(alert: Alert) -> tuple[object, ...]:

@@ -1,14 +1,20 @@
 """The notes that would settle an incident, and the command that writes each."""
 
 import shlex
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from collector.comparable.alike import LOAD_COLUMNS
-from collector.labels import differing
+from collector.comparable.alike import LOAD_COLUMNS, PHASE_COLUMNS, case_of, without
+from collector.comparable.newest_rows import is_incomplete
+from collector.labels import in_order
 from collector.phases import WARM
+from collector.settings.table import COLUMNS
 from collector.store.notes import NoteKind
+from collector.store.schema import SERIES_COLUMNS, Row
+from collector.store.series import series_id
 from dashboard.analysis.alerts import Rules
 from dashboard.analysis.incidents import Incident
+from dashboard.queries.filters import FILTER_COLUMNS, Filters
 
 _MOST_RUNS = 3
 _NAMING_COLUMNS = ("track", "host", "model", "precision", "batch_size")
@@ -46,13 +52,30 @@ def note_command(kind: NoteKind, about: str, rules: Rules | None = None) -> str:
 
 
 def _filters(incident: Incident) -> str | None:
-    """What all its series have in common, if that names a host or a model."""
-    rows = incident.rows
-    columns: tuple[str, ...] = ("host",) if incident.host_silent_since else _NAMING_COLUMNS
-    if not (incident.host_silent_since or WARM.rows(rows)):
-        columns += ("phase", *LOAD_COLUMNS)
-    shared = {name: getattr(rows[0], name) for name in columns if name not in differing(rows, columns)}
-    shared = {name: value for name, value in shared.items() if value is not None}
-    if not shared.keys() & {"host", "model"}:
+    """Filters that name a host or a model, and pick no case outside the incident. None if there are no such."""
+    rows, is_of_cases = incident.rows, bool(WARM.rows(incident.rows))
+    if incident.host_silent_since:
+        return rows[0].host and _text({"host": [rows[0].host]})
+    columns = _NAMING_COLUMNS if is_of_cases else (*_NAMING_COLUMNS, "phase", *LOAD_COLUMNS)
+    wanted = {name: own for name in columns if len(own := _values(rows, name)) == 1 and None not in own}
+    if not wanted.keys() & {"host", "model"}:
         return None
-    return " ".join(f"{name}={shlex.quote(str(value))}" for name, value in shared.items())
+    key = case_of if is_of_cases else series_id
+    its_own = set(map(key, rows))
+    picked = (row for row in incident.store_rows if all(getattr(row, name) in wanted[name] for name in wanted))
+    others = [row for row in picked if not is_incomplete(row) and key(row) not in its_own]
+    # A case's other phases differ from its warm row in these, and are retired with it.
+    for name in without(SERIES_COLUMNS, *((*PHASE_COLUMNS, "streams") if is_of_cases else ())):
+        own = _values(rows, name)
+        can_be_typed = name in FILTER_COLUMNS and (None not in own or name in COLUMNS)
+        if can_be_typed and len(left := [row for row in others if getattr(row, name) in own]) < len(others):
+            wanted[name], others = own, left
+    return None if others else _text(wanted)
+
+
+def _values(rows: Sequence[Row], column: str) -> list[object]:
+    return list(dict.fromkeys(getattr(row, column) for row in in_order(rows, [column])))
+
+
+def _text(wanted: Mapping[str, Sequence[object]]) -> str:
+    return str(Filters(**wanted))
