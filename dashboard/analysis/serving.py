@@ -15,6 +15,7 @@ from collector.comparable.loads import (
     is_slowed_by_checks,
     planned_p99_ms,
     setting_of,
+    soak_breaks,
     software_of,
     wrong_on_streams,
 )
@@ -50,6 +51,7 @@ class Sizing:
     cost_per_hour: float | None  # of those devices, or without a rate of one
     cost_per_million_requests: float | None  # at the rate asked for, or without one at the rate held
     slowed_soak_p99_ms: float | None = None  # The longest of the soaks up to that rate that only their checks put over.
+    broken_soak_per_s: float | None = None  # The lowest higher rate that a soak did not hold, if none held this one.
 
 
 @dataclass(frozen=True)
@@ -161,6 +163,7 @@ def _sizing(curve: Curve, held: Held, warm: Row, p99_ms: float, demand: Demand) 
     requests_an_hour = (demand.rate or held.per_s) / size * _SECONDS_AN_HOUR
     soaks = (soak for soak in curve.soaks if 0 < (soak.offered_per_s or 0) <= held.per_s)
     slowed_ms = (soak.latency_p99_ms or 0 for soak in soaks if is_slowed_by_checks(soak, p99_ms))
+    broken = (soak.offered_per_s or 0 for soak in curve.soaks if not held.soak and soak_breaks(soak, p99_ms))
     return Sizing(
         row=held.row,
         warm=warm,
@@ -177,6 +180,7 @@ def _sizing(curve: Curve, held: Held, warm: Row, p99_ms: float, demand: Demand) 
         cost_per_hour=per_hour,
         cost_per_million_requests=None if per_hour is None else 1e6 * per_hour / requests_an_hour,
         slowed_soak_p99_ms=max(slowed_ms, default=None),
+        broken_soak_per_s=min((per_s for per_s in broken if per_s > held.per_s), default=None),
     )
 
 

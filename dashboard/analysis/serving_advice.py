@@ -133,6 +133,8 @@ def _for_the_best(choice: Choice, best: Sizing) -> ServingAdvice:
         best.slowed_soak_p99_ms
         and f"A soak had a p99 of {ms(best.slowed_soak_p99_ms)}. That is over the budget, but by no more than checking"
         " every output explains.",
+        best.broken_soak_per_s
+        and f"A soak at {figure(best.broken_soak_per_s)} items/s did not hold the budget, and none has held this rate.",
         row.load_note,
         provenance(row),
         *accuracy_notes(best.warm, choice.rows),

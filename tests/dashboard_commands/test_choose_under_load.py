@@ -173,6 +173,15 @@ def test_a_soak_that_only_its_checks_put_over_the_budget_is_named():
     assert choose(p99_ms=6).serving.best.slowed_soak_p99_ms is None
 
 
+def test_a_soak_that_broke_at_a_higher_rate_is_named_until_one_holds_the_lower():
+    warm = days_ago(2, device=H100)
+    choice = choose(warm, at_rate(warm, 480, 1.0), soak(warm, None))
+    assert (choice.serving.best.held_per_s, choice.serving.best.broken_soak_per_s) == (480, 500)
+    assert "A soak at 500 items/s did not hold the budget, and none has held this rate." in said()
+    held = soak(warm, overrides={"asked_per_s": 480.0})
+    assert choose(replace(held, offered_per_s=480.0)).serving.best.broken_soak_per_s is None
+
+
 def test_loads_that_only_lack_accuracy_are_not_called_unmeasured():
     command = "trt-collect run m.onnx"
     rows = [*case({1: 2500}, days=2, command=command), days_ago(2, device=H100, batch_size=8, eval_cosine_mean=1.0)]
