@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from plotly.offline import get_plotlyjs
 
 from collector.comparable import Excluded, exclusions, newest
+from collector.comparable.alike import case_of
 from collector.findings import Finding
 from collector.findings.wording import counted
 from collector.phases import WARM
@@ -18,10 +19,11 @@ from dashboard.queries import Reader, answers
 from dashboard.queries.filters import EVERYTHING, Filters
 from dashboard.widgets import load_cards, parts, plots
 from dashboard.widgets.assets import asset
+from dashboard.widgets.cautions import Cautions
 from dashboard.widgets.findings import finding_card
 from dashboard.widgets.latency_tables import numbers_table
 from dashboard.widgets.markup import Content, Html, tag
-from dashboard.widgets.trouble import untimed_table, wrong_soaks_notice
+from dashboard.widgets.trouble import untimed_table
 
 MOST_CHARTS = 12
 MOST_LOADS, MOST_SETTINGS = 4, 6
@@ -63,27 +65,18 @@ def html_report(
     around = rows if around is None else around
     excluded = exclusions(around) if excluded is None else excluded
     warm = WARM.rows(rows)
-    drawn = warm if charted is None else WARM.rows(charted)
-    panels = make_panels(drawn, "batch_size", "precision", "device")
-    left_out = [
-        f"The first {MOST_CHARTS} of {len(panels):,} charts." if len(panels) > MOST_CHARTS else None,
-        f"Current rows at their usual settings. The table has {len(warm) - len(drawn):,} more."
-        if len(drawn) < len(warm)
-        else None,
-    ]
     untimed = [row for row in rows if not row.is_timed]
     body = tag(
         "body.block.stack",
         tag("h1", "trtscope report"),
-        parts.quiet(f"{counted(len(warm), 'case')}, last measured {labels.moment(newest(rows).measured_at)}"),
+        parts.quiet(
+            f"{counted(len(set(map(case_of, rows))), 'case')}, last measured {labels.moment(newest(rows).measured_at)}"
+        ),
         parts.facts([("Filter", str(filters) or "None: the whole store"), ("Backends", _backends(rows))]),
         _not_read(warnings),
         parts.heading("Findings", None if findings else "Nothing in these measurements needs explaining."),
         tag("div.cards", [finding_card(finding, linked=False) for finding in findings]),
-        parts.heading("Warm requests", *left_out),
-        tag("div.cards.halves", [_chart(panel, excluded) for panel in panels[:MOST_CHARTS]]),
-        parts.heading("The numbers"),
-        numbers_table(warm, linked=False),
+        _warm_requests(warm, warm if charted is None else WARM.rows(charted), Cautions(excluded)) if warm else None,
         _loads(rows, around, excluded),
         (parts.heading("Not timed"), untimed_table(untimed, linked=False)) if untimed else None,
         Html(f"<script>{asset('charts.js')}</script>"),
@@ -91,6 +84,22 @@ def html_report(
     head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>trtscope report</title>'
     head += f"<style>{asset('page.css')}{_STYLE}</style><script>{get_plotlyjs()}</script>"
     return f'<!doctype html><html lang="en" class="stApp">{head}{body}</html>'
+
+
+def _warm_requests(warm: Sequence[Row], drawn: Sequence[Row], cautions: Cautions) -> Content:
+    panels = make_panels(drawn, "batch_size", "precision", "device")
+    left_out = [
+        f"The first {MOST_CHARTS} of {len(panels):,} charts." if len(panels) > MOST_CHARTS else None,
+        f"Current rows at their usual settings. The table has {len(warm) - len(drawn):,} more."
+        if len(drawn) < len(warm)
+        else None,
+    ]
+    return (
+        parts.heading("Warm requests", *left_out),
+        tag("div.cards.halves", [_chart(panel, cautions) for panel in panels[:MOST_CHARTS]]),
+        parts.heading("The numbers"),
+        numbers_table(warm, linked=False, cautions=cautions),
+    )
 
 
 def _loads(rows: Sequence[Row], around: Sequence[Row], excluded: Mapping[str, Excluded]) -> Content:
@@ -135,7 +144,7 @@ def _not_read(warnings: Sequence[str]) -> Html | None:
     )
 
 
-def _chart(panel: Panel, excluded: Mapping[str, Excluded]) -> Html:
+def _chart(panel: Panel, cautions: Cautions) -> Html:
     figure = latency_chart(panel, METRICS["latency"].fair_to(panel.rows))
     title = parts.heading(panel.title, " · ".join(filter(None, (panel.subtitle, _backends(panel.rows)))), level="h3")
-    return parts.card(title, plots.chart(figure), wrong_soaks_notice(panel.rows, excluded))
+    return parts.card(title, plots.chart(figure), cautions.under_chart(panel.rows))

@@ -152,7 +152,7 @@ def _level(time_ms: float | None, name: str, colour: str, dash: str) -> tuple[Sp
 
 def busy_lines(settings: Sequence[Served]) -> list[Named]:
     """Each setting's rows whose streams were kept busy."""
-    lines = (Named(each.name, [curve.busy for curve in each.curves if curve.busy]) for each in settings)
+    lines = (Named(each.marked(each.name), [curve.busy for curve in each.curves if curve.busy]) for each in settings)
     return [line for line in lines if line.rows]
 
 

@@ -19,8 +19,6 @@ _OF_ONE_ROW = without((*PHASE_COLUMNS, "streams"), "gather")
 _FIRST = ("item_shapes", "batch_size", "precision")
 _DETAILS = without(ALIKE_COLUMNS, *_FIRST, *SUBJECT, *_OF_ONE_ROW)
 _SETTING = (*_FIRST, *_DETAILS)
-# By the code that its warm row is excluded with. Another track or host is in the setting's name.
-_OUTDATED = {"replaced_model": "older model file", "now_fails": "now fails", "retired": "retired", "old": "old"}
 
 
 @dataclass(frozen=True)
@@ -42,8 +40,8 @@ class Served:
     @property
     def outdated(self) -> str | None:
         """What later runs have shown: of the model anywhere, or of the setting with no load."""
-        if self.excluded and self.excluded.code in _OUTDATED:
-            return _OUTDATED[self.excluded.code]
+        if mark := labels.outdated_mark(self.excluded):
+            return mark
         later, row = self.newest_warm, self.row
         if later is None or later.measured_at <= row.measured_at or later.run_id == row.run_id:
             return None
@@ -68,6 +66,10 @@ class Served:
         """The budget of its newest search."""
         answers = [row for row in self.rows if is_search_answer(row)]
         return newest(answers).p99_budget_ms if answers else None
+
+    def marked(self, name: str) -> str:
+        """For a chart that has no room for a badge."""
+        return f"{name} ({self.outdated})" if self.outdated else name
 
     def budget_ms(self, asked_ms: float | None) -> float | None:
         return self.searched_ms if asked_ms is None else asked_ms
@@ -140,12 +142,17 @@ def make_loads(rows: Sequence[Row], around: Sequence[Row], excluded: Mapping[str
         for (setting, _), own in by_setting.items()
     ]
     settings.sort(key=lambda each: [labels.order(column, getattr(each.row, column)) for column in _SETTING])
-    soaks = [row for each in settings for curve in each.curves for row in labels.in_order(curve.soaks, ["asked_per_s"])]
+    soaks = [
+        Named(each.marked(style.marked(f"{name(row)} · {_soak_name(row)}", row)), [row])
+        for each in settings
+        for curve in each.curves
+        for row in labels.in_order(curve.soaks, ["asked_per_s"])
+    ]
     changes = [row for row in SHAPE_CHANGE.rows(rows) if row.latency_p50_ms]
     return Loads(
         settings=settings,
         imported=[Named(name(runs[0]), labels.in_order(runs, ["streams"])) for runs in grouped(imports, _SETTING)],
-        soaks=[Named(style.marked(f"{name(row)} · {_soak_name(row)}", row), [row]) for row in soaks],
+        soaks=soaks,
         shape_changes=[
             Named(style.marked(name(row, "shape_change"), row), [row])
             for row in labels.in_order(changes, (*_SETTING, "shape_change"))

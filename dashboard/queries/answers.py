@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from collector.comparable import Excluded, exclusions, recency
 from collector.comparable.alike import HISTORY_FIELDS, LOAD_COLUMNS, without
-from collector.comparable.newest_rows import SUBJECT_COLUMNS, concerns, is_incomplete
+from collector.comparable.newest_rows import FOUND_ON_OPENING, SUBJECT_COLUMNS, concerns, is_incomplete
 from collector.errors import UsageError
 from collector.findings import Finding, explain
 from collector.findings.wording import counted
@@ -74,17 +74,24 @@ def newer_row(reader: Reader, row: Row) -> Row | None:
         if recency(other) > recency(row)
         and (series_id(other) in series or concerns(row, other) or concerns(other, row))
     ]
-    return max(later, key=lambda other: (other.phase == row.phase, recency(other)), default=None)
+    return max(later, key=lambda other: (other.phase == row.phase, _likeness(other, row), recency(other)), default=None)
 
 
-def incomplete_failures(reader: Reader, row: Row, since: datetime) -> pd.DataFrame:
-    """As `Reader.history`: when this row's case failed too early for its row to be in the series."""
+def incomplete_failures(reader: Reader, row: Row, series: pd.DataFrame) -> pd.DataFrame:
+    """As `Reader.history`: a point for each run in which this row's case failed too early to be in its `series`."""
     points = reader.history(Filters(**{name: [getattr(row, name)] for name in SUBJECT_COLUMNS}))
-    failed = points[~points["status"].isin(TIMED) & (points["measured_at"] > since)]
+    is_missed = (points["measured_at"] > series["measured_at"].min()) & ~points["run_id"].isin(series["run_id"])
+    failed = points[is_missed & ~points["status"].isin(TIMED)]
     one_of_each = reader.light_rows(failed.drop_duplicates("series_id")["id"])
     incomplete = failed[failed["series_id"].isin([series_id(each) for each in one_of_each if is_incomplete(each)])]
-    own = [each.id for each in reader.light_rows(incomplete["id"]) if concerns(each, row)]
-    return incomplete[incomplete["id"].isin(own)]
+    own = (each for each in reader.light_rows(incomplete["id"]) if concerns(each, row))
+    by_run = {each.run_id: each.id for each in sorted(own, key=lambda each: _likeness(each, row))}
+    return incomplete[incomplete["id"].isin(by_run.values())]
+
+
+def _likeness(a: Row, b: Row) -> int:
+    """A file that cannot be opened concerns all its model's cases. This finds the one that was asked for."""
+    return (a.command == b.command) + sum(getattr(a, column) == getattr(b, column) for column in FOUND_ON_OPENING)
 
 
 def not_recommended(reader: Reader, filters: Filters) -> dict[str, Excluded]:

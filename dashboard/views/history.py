@@ -95,7 +95,7 @@ def _show_series(scope: Scope, row: Row, rules: Rules, alerts: Alerts, below: st
     about = notes.about(series, stored["run_id"].unique(), stored["id"])
     in_force = [note for note in about if note.id not in notes.undone_by]
     colour = precision_colour(row.precision)
-    failures = answers.incomplete_failures(scope.reader, row, since=stored["measured_at"].min())
+    failures = answers.incomplete_failures(scope.reader, row, stored)
     retracted = stored[stored["retracted"]]
     figure = history_chart(points, usable, steps, column_title(metric), colour, retracted, in_force, failures)
     remark = _remark(len(points), judged.values, len(steps), measure)
@@ -134,13 +134,20 @@ def _remark(point_count: int, values: Values, step_count: int, measure: Yardstic
 
 
 def _linked(scope: Scope) -> list[Row]:
-    """The latest row of the series that the address names."""
+    """The latest row of the series that the address names. A failure that was got past leads to its case."""
     if (named := st.query_params.get("series")) is None:
         return []
     rows = scope.narrowed(series_id=[named]).rows()
     if not rows and (rows := [row for row in scope.rows() if format_1_series_id(row) == named]):
         st.query_params["series"] = series_id(newest(rows))
-    return rows
+    if rows or scope.reader.latest_rows(Filters(series_id=[named])):  # If it is only filtered out, another will do.
+        return rows
+    ended = scope.reader.light_rows(scope.reader.history(Filters(series_id=[named]))["id"].tail(1))
+    if newer := next((answers.newer_row(scope.reader, row) for row in ended), None):
+        st.query_params["series"] = series_id(newer)
+        return [newer]
+    parts.notice("The series of this link has no rows that count in this store. Another is shown.", tone="warning")
+    return []
 
 
 def _show_steps(scope: Scope, usable: pd.DataFrame, steps: Sequence[Step], metric: str) -> None:

@@ -1,10 +1,9 @@
 """Latency: any metric by precision, batch size, named dimension, device, phase or model."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 import streamlit as st
 
-from collector.comparable import Excluded
 from collector.comparable.alike import without
 from collector.findings.wording import counted
 from collector.phases import COLD, IDLE, LOAD, PHASES, WARM
@@ -17,11 +16,11 @@ from dashboard.charts.metrics import METRICS, PERCENTILES, Metric, latency_is_co
 from dashboard.charts.panels import DIMENSIONS, Panel, dim_columns, grouped, make_panels
 from dashboard.queries import answers
 from dashboard.widgets import controls, frame, latency_tables, parts, plots
+from dashboard.widgets.cautions import Cautions
 from dashboard.widgets.findings import show_findings
 from dashboard.widgets.links import link_here
 from dashboard.widgets.markup import Content, show, tag
 from dashboard.widgets.scope import Scope
-from dashboard.widgets.trouble import wrong_soaks_notice
 
 PANELS_A_PAGE = 4
 MOST_EXPERIMENTS_NAMED = 5
@@ -72,7 +71,8 @@ def render(scope: Scope) -> None:
     if any(lines):
         show(tag("div.line.apart", lines))
     shown = [row for panel in panels for row in panel.rows]
-    _show_panels(panels, metric, log, scope.narrowed(model=sorted({row.model for row in shown})).not_recommended())
+    cautions = Cautions(scope.narrowed(model=sorted({row.model for row in shown})).not_recommended())
+    _show_panels(panels, metric, log, cautions)
     around = answers.surroundings(scope.reader, scope.filters)
     subjects = {_subject(row) for row in shown}
     experiments = (
@@ -80,7 +80,7 @@ def render(scope: Scope) -> None:
     )  # A table has room for them.
     latency_tables.show_speedups([*shown, *experiments], [row for row in around if row.precision == "fp32"], metric)
     show_findings(scope.findings(shown))
-    latency_tables.show_numbers(shown)
+    latency_tables.show_numbers(shown, cautions)
 
 
 def _dimensions(scope: Scope, rows: Sequence[Row]) -> dict[str, str]:
@@ -131,7 +131,7 @@ def _others_line(others: Sequence[Row], are_shown: bool) -> Content:
     return parts.quiet("Current rows at their usual settings. ", more, f" ({listed})")
 
 
-def _show_panels(panels: Sequence[Panel], metric: Metric, log: bool, excluded: Mapping[str, Excluded]) -> None:
+def _show_panels(panels: Sequence[Panel], metric: Metric, log: bool, cautions: Cautions) -> None:
     shown = [row for panel in panels for row in panel.rows]
     colour = panels[0].colour
     palette = [labels.value_of(group[0], colour) for group in grouped(shown, [colour])]
@@ -141,7 +141,7 @@ def _show_panels(panels: Sequence[Panel], metric: Metric, log: bool, excluded: M
             # Panels that differ only in a setting share a scale, or their bars could not be compared.
             beside = [row for other in panels if _subjects(other) == _subjects(panel) for row in other.rows]
             figure = latency_chart(panel, fair, log=log, beside=beside, palette=palette)
-            remarks = wrong_soaks_notice(panel.rows, excluded), _remarks(panel.rows, fair, switched=fair != metric)
+            remarks = cautions.under_chart(panel.rows), _remarks(panel.rows, fair, switched=fair != metric)
             plots.plot(figure, f"panel_{place}", panel.title, panel.subtitle, below=remarks)
 
 

@@ -13,6 +13,7 @@ from dashboard.charts import labels
 from dashboard.charts.metrics import METRICS, Metric
 from dashboard.charts.panels import DETAILS, grouped, name_columns, varying_details
 from dashboard.widgets import parts
+from dashboard.widgets.cautions import Cautions
 from dashboard.widgets.links import row_link
 from dashboard.widgets.markup import Content, Html, show, tag
 from dashboard.widgets.tables import Column, figures, table, text
@@ -89,12 +90,12 @@ def _speedup(fp32: Row, row: Row, metric: Metric) -> Content:
     return tag("div", row_link(ratio, row.id), " ", parts.quiet(_figure(row, metric)), remark, parts.badges(row))
 
 
-def show_numbers(rows: Sequence[Row]) -> None:
+def show_numbers(rows: Sequence[Row], cautions: Cautions | None = None) -> None:
     parts.section("The numbers", "Each setting's newest row. Click a line, or a point above, to open it.")
-    show(numbers_table(rows))
+    show(numbers_table(rows, cautions=cautions))
 
 
-def numbers_table(rows: Sequence[Row], *, linked: bool = True) -> Html:
+def numbers_table(rows: Sequence[Row], *, linked: bool = True, cautions: Cautions | None = None) -> Html:
     subjects = _titled(rows)
     details: dict[str, tuple[str, ...]] = {}
     for _, group in subjects:
@@ -105,7 +106,7 @@ def numbers_table(rows: Sequence[Row], *, linked: bool = True) -> Html:
         return reading.value if reading else None
 
     columns: list[Column[Row]] = [
-        Column("Setting", lambda row: parts.setting(row, details[row.id])),
+        Column("Setting", lambda row: (parts.setting(row, details[row.id]), cautions.badge(row) if cautions else None)),
         figures("Latency p50 (ms)", lambda row: row.latency_p50_ms),
         figures("Latency p99 (ms)", lambda row: row.latency_p99_ms),
         figures("Compute p50 (ms)", lambda row: row.compute_p50_ms),

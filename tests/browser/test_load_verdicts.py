@@ -32,13 +32,18 @@ def test_a_lower_rate_a_longer_tail_and_an_overload_are_shown(visit, tmp_path):
 
 def test_latency_names_a_point_whose_soak_went_wrong_and_history_draws_an_unopened_file(visit, tmp_path):
     rows = [*nightly([1] * 8, ago=3), days_ago(2, batch_size=2), soak(days_ago(5), overrides=INVALID)]
+    rows += [got_past := unopened(3, model="mended"), days_ago(2, model="mended")]
     rows += [days_ago(9, model="other"), unopened(7, model="other"), days_ago(5, model="other")]
     (store := open_store(tmp_path)).append([*rows, unopened(2, model="other"), unopened(1, model="other")])
     with serve(store) as (url, _):
         tab = visit(url)
         tab.open("Latency", model="resnet50")
         notice = tab.main.locator(".st-key-panel_0 .ts-problem")
-        expect(notice).to_have_text("FP16 · batch 1 is invalid: its outputs went wrong in a 60 s soak.")
+        expect(notice).to_have_text("Invalid: its outputs went wrong in a 60 s soak (FP16, batch 1).")
+        tab.open("History", series="0123")
+        expect(tab.main).to_contain_text("The series of this link has no rows")
+        tab.open("History", series=series_id(got_past))
+        expect(tab.main.locator("h3").first).to_contain_text("mended (FP16, batch 1")
         tab.open("History", series=series_id(rows[-1]))
         expect(tab.main.locator(".legend")).to_contain_text("No timings")
         expect(tab.main.locator(".scatterlayer .point")).to_have_count(2 + 3)

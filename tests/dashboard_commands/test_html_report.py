@@ -44,4 +44,18 @@ def test_a_retired_host_s_load_is_marked(tmp_path):
 
 def test_a_chart_names_a_point_whose_engine_went_wrong_in_an_earlier_soak(tmp_path):
     open_store().append([WARM, soak(days_ago(5, host="a"), overrides=INVALID)])
-    assert "is invalid: its outputs went wrong in a 60 s soak." in body(tmp_path, "--where", "phase=warm")
+    assert "its outputs went wrong in a 60 s soak (FP16, batch 1)." in body(tmp_path, "--where", "phase=warm")
+
+
+def test_a_replaced_model_is_marked_in_the_chart_the_table_the_streams_and_the_soak(tmp_path):
+    open_store().append([*LOADED, soak(WARM), days_ago(1, host="b", model_hash="new")])
+    warm, _, load = body(tmp_path, "--where", "host=a").partition("Load: ")
+    assert "Measured with another model file than the newest (FP16, batch 1)." in warm and ">older model file<" in warm
+    assert "FP16 \\u00b7 batch 1 (older model file)" in load and "(older model file)</h3>" in load
+    assert "model file" not in body(tmp_path, "--where", "host=b")
+
+
+def test_a_report_of_loads_alone_counts_their_case_and_has_no_empty_part(tmp_path):
+    open_store().append(LOADED)
+    page = body(tmp_path, "--where", "phase=load")
+    assert "1 case," in page and "Warm requests" not in page
