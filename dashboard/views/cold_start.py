@@ -8,6 +8,7 @@ from dashboard.charts import labels, startup
 from dashboard.charts.panels import grouped
 from dashboard.charts.startup import Setup
 from dashboard.widgets import controls, frame, parts, plots
+from dashboard.widgets.cautions import Cautions
 from dashboard.widgets.findings import show_findings
 from dashboard.widgets.markup import Content, show
 from dashboard.widgets.scope import Scope
@@ -35,10 +36,16 @@ def render(scope: Scope) -> None:
     if pager:
         show(pager)
 
+    cautions = Cautions(scope.narrowed(model=[subject.model]).not_recommended())
     started = [setup for setup in setups if phase in setup.phases]
     starts, names = [setup.phases[phase] for setup in started], [setup.name for setup in started]
     if starts:
-        plots.plot(startup.stages_chart(starts, names), "stages", "Start-up, stage by stage")
+        plots.plot(
+            startup.stages_chart(starts, names),
+            "stages",
+            "Start-up, stage by stage",
+            below=cautions.under_chart(starts),
+        )
     else:
         parts.notice("No start after a build was timed: the engines were cached, or --quick or --phases left it out.")
     with plots.grid(2 if starts else 1):
@@ -46,12 +53,12 @@ def render(scope: Scope) -> None:
         if starts:
             figure = startup.first_requests_chart(starts, names, startup.phases_height(setups))
             plots.plot(figure, "first_requests", "The first requests")
-    _show_table(setups)
+    _show_table(setups, cautions)
     findings = scope.findings([row for setup in setups for row in setup.phases.values()])
     show_findings([each for each in findings if each.code in ("cold-start", "idle-penalty")])
 
 
-def _show_table(setups: Sequence[Setup]) -> None:
+def _show_table(setups: Sequence[Setup], cautions: Cautions) -> None:
     def latency(title: str, phase: str) -> Column[Setup]:
         return figures(title, lambda setup: setup.phases[phase].latency_p50_ms if phase in setup.phases else None)
 
@@ -61,8 +68,11 @@ def _show_table(setups: Sequence[Setup]) -> None:
             (labels.number(row.latency_p50_ms), " ", parts.quiet(labels.describe(row, ["idle_gap_s"]))) if row else None
         )
 
+    def setting(setup: Setup) -> Content:
+        return parts.setting(setup.cold, setup.columns, usual_phase=COLD.name), cautions.badge(setup.cold)
+
     columns: list[Column[Setup]] = [
-        Column("Setting", lambda setup: parts.setting(setup.cold, setup.columns, usual_phase=COLD.name)),
+        Column("Setting", setting),
         figures("Time to first result (ms)", lambda setup: setup.cold.time_to_first_result_ms),
         latency(f"{COLD.request} (ms)", COLD.name),
         latency(f"{AFTER_BUILD.request} (ms)", AFTER_BUILD.name),

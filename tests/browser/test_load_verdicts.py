@@ -30,8 +30,9 @@ def test_a_lower_rate_a_longer_tail_and_an_overload_are_shown(visit, tmp_path):
             expect(tab.main).to_contain_text(words)
 
 
-def test_latency_names_a_point_whose_soak_went_wrong_and_history_draws_an_unopened_file(visit, tmp_path):
+def test_charts_name_a_case_whose_soak_went_wrong_and_history_draws_an_unopened_file(visit, tmp_path):
     rows = [*nightly([1] * 8, ago=3), days_ago(2, batch_size=2), soak(days_ago(5), overrides=INVALID)]
+    rows += [days_ago(3, phase="cold", time_to_first_result_ms=900.0)]
     rows += [got_past := unopened(3, model="mended"), days_ago(2, model="mended")]
     rows += [days_ago(9, model="other"), unopened(7, model="other"), days_ago(5, model="other")]
     (store := open_store(tmp_path)).append([*rows, unopened(2, model="other"), unopened(1, model="other")])
@@ -40,6 +41,8 @@ def test_latency_names_a_point_whose_soak_went_wrong_and_history_draws_an_unopen
         tab.open("Latency", model="resnet50")
         notice = tab.main.locator(".st-key-panel_0 .ts-problem")
         expect(notice).to_have_text("Invalid: its outputs went wrong in a 60 s soak (FP16, batch 1).")
+        tab.open("Cold start")
+        expect(tab.main.locator("table .ts-badge")).to_have_text("wrong in a soak")
         tab.open("History", series="0123")
         expect(tab.main).to_contain_text("The series of this link has no rows")
         tab.open("History", series=series_id(got_past))
