@@ -64,7 +64,7 @@ def html_report(
     """
     around = rows if around is None else around
     excluded = exclusions(around) if excluded is None else excluded
-    warm = WARM.rows(rows)
+    warm, cautions = WARM.rows(rows), Cautions(excluded)
     untimed = [row for row in rows if not row.is_timed]
     body = tag(
         "body.block.stack",
@@ -76,9 +76,9 @@ def html_report(
         _not_read(warnings),
         parts.heading("Findings", None if findings else "Nothing in these measurements needs explaining."),
         tag("div.cards", [finding_card(finding, linked=False) for finding in findings]),
-        _warm_requests(warm, warm if charted is None else WARM.rows(charted), Cautions(excluded)) if warm else None,
+        _warm_requests(warm, warm if charted is None else WARM.rows(charted), cautions) if warm else None,
         _loads(rows, around, excluded),
-        (parts.heading("Not timed"), untimed_table(untimed, linked=False)) if untimed else None,
+        (parts.heading("Not timed"), untimed_table(untimed, linked=False, cautions=cautions)) if untimed else None,
         Html(f"<script>{asset('charts.js')}</script>"),
     )
     head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>trtscope report</title>'

@@ -1,10 +1,11 @@
 """Run every rule, and gather what they see into ranked findings."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import get_args
 
-from collector.comparable import Peers
+from collector.comparable import Excluded, Peers
+from collector.comparable.outdated import Outdated
 from collector.findings import (
     batching,
     io_types,
@@ -59,10 +60,16 @@ _RULES = {
 WithLayers = Callable[[Sequence[Row]], Sequence[Row]]
 
 
-def explain(rows: Sequence[Row], about: Collection[str] | None = None, with_layers: WithLayers = list) -> list[Finding]:
+def explain(
+    rows: Sequence[Row],
+    about: Collection[str] | None = None,
+    with_layers: WithLayers = list,
+    excluded: Mapping[str, Excluded] | None = None,
+) -> list[Finding]:
     """What each series' newest row shows, the most serious first. Cases with one cause are one finding.
 
     `about` narrows them to the rows with these ids. `with_layers` fetches the layers of the few rows that need them.
+    `excluded` are the `exclusions` of the rows' models, by which outdated cases are marked.
     """
     peers = Peers(rows)
     groups: dict[tuple[str, Diagnosis], list[Observation]] = defaultdict(list)
@@ -70,15 +77,16 @@ def explain(rows: Sequence[Row], about: Collection[str] | None = None, with_laye
         for rule in _RULES.get(row.phase, ()) if about is None or row.id in about else ():
             if seen := rule(row, peers):
                 groups[seen.code, seen.diagnosis].append(seen)
-    labels = Labels(peers.rows)
-    return sorted((_finding(group, labels, with_layers) for group in groups.values()), key=_rank)
+    labels, outdated = Labels(peers.rows), Outdated(rows, excluded or {})
+    return sorted((_finding(group, labels, outdated, with_layers) for group in groups.values()), key=_rank)
 
 
-def _finding(group: list[Observation], labels: Labels, with_layers: WithLayers) -> Finding:
-    # An invalid row leads only if no valid one shows the same.
-    group = sorted(group, key=lambda seen: (seen.row.status != "ok", -seen.size, seen.row.id))
+def _finding(group: list[Observation], labels: Labels, outdated: Outdated, with_layers: WithLayers) -> Finding:
+    # An outdated or invalid row leads only if no current or valid one shows the same.
+    marks = {seen.row.id: outdated.mark(seen.row) for seen in group}
+    group = sorted(group, key=lambda seen: (bool(marks[seen.row.id]), seen.row.status != "ok", -seen.size, seen.row.id))
     worst, diagnosis = group[0], group[0].diagnosis
-    cases = tuple(_affected(seen, labels) for seen in group)
+    cases = tuple(_affected(seen, labels, marks[seen.row.id]) for seen in group)
     invalid = [setting_label(row) for row in worst.others if row.status == "invalid" and row.phase == worst.row.phase]
     caveat = f"Timed, but failed the output check: {'; '.join(invalid)}." if invalid else None
     pair = with_layers([worst.row, worst.slower_than]) if worst.slower_than else ()
@@ -97,9 +105,10 @@ def _finding(group: list[Observation], labels: Labels, with_layers: WithLayers) 
     )
 
 
-def _affected(seen: Observation, labels: Labels) -> Affected:
+def _affected(seen: Observation, labels: Labels, outdated: str | None) -> Affected:
     row = seen.row
     marks = ["invalid output"] if row.status == "invalid" and seen.diagnosis.severity != "problem" else []
+    marks += [outdated] if outdated else []
     return Affected(id=row.id, model=row.model, device=row.device, label=labels(row, *marks), summary=seen.summary)
 
 

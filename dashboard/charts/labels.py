@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 
-from collector.comparable import Excluded, is_future
+from collector.comparable import is_future
 from collector.comparable.loads import holds, is_slowed_by_checks
 from collector.findings import wording
 from collector.findings.wording import counted, figure
@@ -90,12 +90,6 @@ def shorten_apart(texts: Sequence[str], length: int) -> list[str]:
 def marks(row: Row) -> list[str]:
     """What must be said wherever a row is shown."""
     return [*case_marks(row), *outcome_marks(row)]
-
-
-def outdated_mark(excluded: Excluded | None) -> str | None:
-    """What later rows or a note say of a case. Another track or host needs no mark, as it is in the case's name."""
-    marks = {"replaced_model": "older model file", "now_fails": "now fails", "retired": "retired", "old": "old"}
-    return marks.get(excluded.code) if excluded else None
 
 
 def case_marks(row: Row) -> list[str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from collector.comparable import ALIKE_COLUMNS, Excluded, newest
 from collector.comparable.alike import PHASE_COLUMNS, without
 from collector.comparable.loads import Curve, Held, curves, is_search_answer, setting_of, software_of, wrong_on_streams
+from collector.comparable.outdated import outdated_by, outdated_mark
 from collector.phases import SHAPE_CHANGE, WARM
 from collector.shape_labels import ShapeLabels
 from collector.store.schema import Row
@@ -40,16 +41,7 @@ class Served:
     @property
     def outdated(self) -> str | None:
         """What later runs have shown: of the model anywhere, or of the setting with no load."""
-        if mark := labels.outdated_mark(self.excluded):
-            return mark
-        later, row = self.newest_warm, self.row
-        if later is None or later.measured_at <= row.measured_at or later.run_id == row.run_id:
-            return None
-        if later.status not in ("ok", row.status):
-            return f"now {later.status}"
-        if later.model_hash != row.model_hash:
-            return "older model file"
-        return "older software" if software_of(later) != software_of(row) else None
+        return outdated_mark(self.excluded) or outdated_by(self.row, self.newest_warm)
 
     @property
     def rows(self) -> list[Row]:

@@ -25,6 +25,7 @@ def report(
       trt-dashboard report
       trt-dashboard report --where model=resnet50 --html resnet50.html
     """
+    from collector.comparable.outdated import Outdated
     from collector.findings import print_findings
     from collector.findings.terminal import print_wrapped
     from collector.labels import case_label
@@ -33,7 +34,9 @@ def report(
 
     with reading(results) as reader:
         filters = answers.where(reader, where)
-        rows, findings = reader.latest_rows(filters), answers.findings(reader, filters)
+        rows, excluded = reader.latest_rows(filters), answers.not_recommended(reader, filters)
+        findings = answers.findings(reader, filters, rows, excluded)
+        outdated = Outdated(answers.surroundings(reader, filters), excluded)
         if html is not None:
             from dashboard.html_report import store_report
 
@@ -45,8 +48,8 @@ def report(
         console = output.console()
         print_findings(findings, console)
         causes: dict[str | None, list[str]] = {}
-        for row in untimed:
-            causes.setdefault(row.error, []).append(case_label(row, row.status))
+        for row in sorted(untimed, key=lambda row: bool(outdated.mark(row))):
+            causes.setdefault(row.error, []).append(case_label(row, *filter(None, (row.status, outdated.mark(row)))))
         for cause, cases in causes.items():
             console.print()
             more = f", and {len(cases) - 1:,} more" if len(cases) > 1 else ""

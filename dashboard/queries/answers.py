@@ -1,7 +1,7 @@
 """The questions that commands, pages and `trtscope.Results` all ask of a store."""
 
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import datetime, timezone
 
 import pandas as pd
@@ -56,12 +56,18 @@ def surroundings(reader: Reader, filters: Filters) -> list[Row]:
     return reader.latest_rows(filters.only(*SUBJECT_COLUMNS, "device", "item_shapes", "dims", *HISTORY_FIELDS))
 
 
-def findings(reader: Reader, filters: Filters, about: Collection[Row] | None = None) -> list[Finding]:
-    """About the latest rows that pass, or only about those of them that are given."""
+def findings(
+    reader: Reader,
+    filters: Filters,
+    about: Collection[Row] | None = None,
+    excluded: Mapping[str, Excluded] | None = None,
+) -> list[Finding]:
+    """About the latest rows that pass, or only those given. `excluded` is `not_recommended`, if it is at hand."""
+    excluded = not_recommended(reader, filters) if excluded is None else excluded
     rows = reader.latest_rows(filters) if about is None else about
     models = {row.model for row in rows}
     around = [row for row in surroundings(reader, filters) if row.model in models]
-    return explain(around, {row.id for row in rows}, lambda light: reader.rows(row.id for row in light))
+    return explain(around, {row.id for row in rows}, lambda light: reader.rows(row.id for row in light), excluded)
 
 
 def newer_row(reader: Reader, row: Row) -> Row | None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from collector.comparable import Excluded
 from collector.comparable.alike import case_of
+from collector.comparable.outdated import outdated_mark
 from collector.store.schema import Row
 from dashboard.charts import labels
 from dashboard.widgets import parts
@@ -34,7 +35,7 @@ class Cautions:
 
 def _mark(excluded: Excluded) -> str | None:
     is_wrong_soak = excluded.code == "invalid" and excluded.row.status == "ok"
-    return "wrong in a soak" if is_wrong_soak else labels.outdated_mark(excluded)
+    return "wrong in a soak" if is_wrong_soak else outdated_mark(excluded)
 
 
 def _tone(excluded: Excluded) -> str:

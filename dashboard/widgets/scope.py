@@ -29,9 +29,9 @@ class Scope:
 
     def findings(self, about: Sequence[Row] | None = None) -> list[Finding]:
         """About these rows, or else all that are not retired. Every row serves to compare them with."""
-        return (
-            _findings(self, self._identity()) if about is None else answers.findings(self.reader, self.filters, about)
-        )
+        if about is None:
+            return _findings(self, self._identity())
+        return answers.findings(self.reader, self.filters, about, self.not_recommended())
 
     def findings_around(self, row: Row) -> list[Finding]:
         """The findings as they stood for this row: among its run's rows of the same model and device."""
@@ -66,8 +66,7 @@ def now() -> datetime:
 
 @st.cache_resource(max_entries=32, show_spinner=False)
 def _findings(_scope: Scope, identity: object) -> list[Finding]:
-    live = [row for row in _scope.rows() if not _scope.reader.notes.retirement(row)]
-    return answers.findings(_scope.reader, _scope.filters, live)
+    return _scope.findings([row for row in _scope.rows() if not _scope.reader.notes.retirement(row)])
 
 
 @st.cache_resource(max_entries=32, show_spinner=False)

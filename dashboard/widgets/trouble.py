@@ -6,6 +6,7 @@ from collector.store.schema import Row
 from dashboard.charts import labels
 from dashboard.charts.panels import grouped
 from dashboard.widgets import parts
+from dashboard.widgets.cautions import Cautions
 from dashboard.widgets.incidents import show_incidents
 from dashboard.widgets.markup import Html, tag
 from dashboard.widgets.tables import Column, table, text
@@ -13,15 +14,15 @@ from dashboard.widgets.tables import Column, table, text
 show_alerts = show_incidents  # Its earlier name.
 
 
-def untimed_table(rows: Sequence[Row], *, linked: bool = True) -> Html:
+def untimed_table(rows: Sequence[Row], *, linked: bool = True, cautions: Cautions | None = None) -> Html:
     """A line for each cause."""
+
+    def case(row: Row) -> Html:
+        return tag("div", parts.setting(row), cautions.badge(row) if cautions else None)
+
     columns: list[Column[list[Row]]] = [
         text("Model and device", lambda group: labels.describe(group[0], ("model", "device"))),
-        Column(
-            "Cases",
-            lambda group: [tag("div", parts.setting(row)) for row in group[:4]] + _more(len(group) - 4),
-            "whole",
-        ),
+        Column("Cases", lambda group: [*map(case, group[:4]), *_more(len(group) - 4)], "whole"),
         text("Cause", lambda group: labels.shorten(group[0].error or "", 400)),
     ]
     return table(

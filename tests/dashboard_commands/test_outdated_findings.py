@@ -1,0 +1,54 @@
+"""A report does not tell of a case as if it were today's when later rows or a note say otherwise."""
+
+import pytest
+
+from collector.store.store import open_store
+from tests.in_process import answer, dashboard
+from tests.rows import INVALID, days_ago, failure, unopened
+from tests.served import soak
+
+
+def wrong_cases(*flags):
+    (finding,) = (each for each in answer("report", *flags)["findings"] if each["severity"] == "problem")
+    assert finding["message"].startswith(finding["cases"][0]["label"])
+    return [case["label"] for case in finding["cases"]]
+
+
+@pytest.mark.parametrize(
+    ("later", "mark"),
+    [(days_ago(1, host="b", model_hash="new"), "older model file"), (unopened(1, host="a"), "now fails")],
+)
+def test_a_finding_says_what_came_later_though_a_filter_hides_that(later, mark):
+    open_store().append([days_ago(3, host="a", **INVALID)])
+    assert mark not in wrong_cases("--where", "host=a")[0]
+    open_store().append([later])
+    assert f", {mark}) on " in wrong_cases("--where", "host=a")[0]
+
+
+def test_a_retired_case_is_marked_and_leads_no_finding_however_bad_it_was():
+    worse = days_ago(2, host="a", batch_size=8, **INVALID | {"output_error": 0.9})
+    open_store().append([worse, days_ago(2, host="b", **INVALID)])
+    assert "batch 8" in wrong_cases()[0]
+    dashboard("retire", "host=a", "--why", "It went back to the vendor.")
+    current, retired = wrong_cases()
+    assert "batch 1" in current and "retired" not in current and ", retired) on " in retired
+
+
+def test_a_soak_is_outdated_by_a_new_model_file_and_not_by_a_brief_run_of_the_same():
+    open_store().append([days_ago(3), soak(days_ago(5), overrides=INVALID)])
+    assert "older" not in wrong_cases()[0]
+    open_store().append([days_ago(1, model_hash="new")])
+    assert ", older model file) on " in wrong_cases()[0]
+
+
+def test_a_failure_on_a_retired_host_is_marked_in_the_terminal_and_on_the_page(tmp_path):
+    def reports():
+        dashboard("report", "--html", tmp_path / "report.html")
+        page = (tmp_path / "report.html").read_text()
+        return dashboard("report").stdout, page.rpartition("Not timed")[2].partition("<script")[0]
+
+    open_store().append([failure(2, host="a"), days_ago(1, host="b", batch_size=8)])
+    assert not any("retired" in each for each in reports())
+    dashboard("retire", "host=a", "--why", "It went back to the vendor.")
+    text, page = reports()
+    assert "failed, retired)" in text and ">retired<" in page
