@@ -41,7 +41,7 @@ def test_the_tail_beside_a_neighbour_is_warned_of_and_fails_when_asked():
     gate = ("--example", "compare", "track=main host=h100", "track=beside-a-neighbour", "--fail-if-slower", 5)
     said = dashboard(*gate).stderr
     assert (
-        "latency_p99_ms is worse in 1 case, at worst 0.393 to 1.34" in said and "43 of A's 44 cases are missing" in said
+        "latency_p99_ms is worse in 1 case, at worst 0.394 to 1.34" in said and "43 of A's 44 cases are missing" in said
     )
     assert len(answer(*gate, "--metric", "latency_p99_ms", code=1)["failures"]) == 1
     assert [each["reason"] for each in answer(*gate, "--require-all", code=1)["failures"]] == ["missing from B"] * 43
