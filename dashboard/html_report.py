@@ -35,14 +35,16 @@ body { font: 15px/1.5 system-ui, sans-serif; color: #1f2430; max-width: 1200px; 
 """
 
 
-def store_report(reader: Reader, filters: Filters, findings: Sequence[Finding]) -> str:
+def store_report(
+    reader: Reader, filters: Filters, findings: Sequence[Finding], excluded: Mapping[str, Excluded]
+) -> str:
     """Of the latest rows that pass. The store's notes, and the rows that the filters leave out, still mark them."""
     return html_report(
         reader.latest_rows(filters),
         findings,
         charted=answers.usual(reader, filters),
         around=answers.surroundings(reader, filters),
-        excluded=answers.not_recommended(reader, filters),
+        excluded=excluded,
         filters=filters,
         warnings=reader.warnings,
     )

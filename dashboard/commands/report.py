@@ -40,7 +40,7 @@ def report(
         if html is not None:
             from dashboard.html_report import store_report
 
-            _write(html, store_report(reader, filters, findings))
+            _write(html, store_report(reader, filters, findings, excluded))
     untimed = [row for row in rows if not row.is_timed]
     if as_json:
         output.print_json({"findings": findings, "not_timed": [output.identity(row, "error") for row in untimed]})

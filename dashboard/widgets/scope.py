@@ -31,7 +31,9 @@ class Scope:
         """About these rows, or else all that are not retired. Every row serves to compare them with."""
         if about is None:
             return _findings(self, self._identity())
-        return answers.findings(self.reader, self.filters, about, self.not_recommended())
+        # Only their models' exclusions, which the page that shows the rows has asked for already.
+        excluded = self.narrowed(model=sorted({row.model for row in about})).not_recommended() if about else {}
+        return answers.findings(self.reader, self.filters, about, excluded)
 
     def findings_around(self, row: Row) -> list[Finding]:
         """The findings as they stood for this row: among its run's rows of the same model and device."""
@@ -66,7 +68,8 @@ def now() -> datetime:
 
 @st.cache_resource(max_entries=32, show_spinner=False)
 def _findings(_scope: Scope, identity: object) -> list[Finding]:
-    return _scope.findings([row for row in _scope.rows() if not _scope.reader.notes.retirement(row)])
+    live = [row for row in _scope.rows() if not _scope.reader.notes.retirement(row)]
+    return answers.findings(_scope.reader, _scope.filters, live, _scope.not_recommended())
 
 
 @st.cache_resource(max_entries=32, show_spinner=False)

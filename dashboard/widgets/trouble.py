@@ -13,6 +13,8 @@ from dashboard.widgets.tables import Column, table, text
 
 show_alerts = show_incidents  # Its earlier name.
 
+_MOST_CASES = 4
+
 
 def untimed_table(rows: Sequence[Row], *, linked: bool = True, cautions: Cautions | None = None) -> Html:
     """A line for each cause."""
@@ -22,7 +24,7 @@ def untimed_table(rows: Sequence[Row], *, linked: bool = True, cautions: Caution
 
     columns: list[Column[list[Row]]] = [
         text("Model and device", lambda group: labels.describe(group[0], ("model", "device"))),
-        Column("Cases", lambda group: [*map(case, group[:4]), *_more(len(group) - 4)], "whole"),
+        Column("Cases", lambda group: [*map(case, group[:_MOST_CASES]), *_more(len(group) - _MOST_CASES)], "whole"),
         text("Cause", lambda group: labels.shorten(group[0].error or "", 400)),
     ]
     return table(
