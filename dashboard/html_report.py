@@ -62,11 +62,11 @@ def html_report(
 ) -> str:
     """The charts have the rows in `charted`, or else all. `warnings` say what of the store could not be read.
 
-    Loads are marked by `around` and `excluded`, as in `make_loads`. Without them, only `rows` can outdate a load.
+    Rows are marked by `around` and `excluded`, as in `make_loads`. Without them, only `rows` can outdate a row.
     """
     around = rows if around is None else around
     excluded = exclusions(around) if excluded is None else excluded
-    warm, cautions = WARM.rows(rows), Cautions(excluded)
+    warm, cautions = WARM.rows(rows), Cautions(around, excluded)
     untimed = [row for row in rows if not row.is_timed]
     body = tag(
         "body.block.stack",

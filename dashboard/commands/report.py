@@ -43,7 +43,8 @@ def report(
             _write(html, store_report(reader, filters, findings, excluded))
     untimed = [row for row in rows if not row.is_timed]
     if as_json:
-        output.print_json({"findings": findings, "not_timed": [output.identity(row, "error") for row in untimed]})
+        not_timed = [output.identity(row, "error") | {"outdated": outdated.mark(row)} for row in untimed]
+        output.print_json({"findings": findings, "not_timed": not_timed})
     elif html is None:
         console = output.console()
         print_findings(findings, console)

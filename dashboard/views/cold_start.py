@@ -36,7 +36,7 @@ def render(scope: Scope) -> None:
     if pager:
         show(pager)
 
-    cautions = Cautions(scope.narrowed(model=[subject.model]).not_recommended())
+    cautions = scope.narrowed(model=[subject.model]).cautions()
     started = [setup for setup in setups if phase in setup.phases]
     starts, names = [setup.phases[phase] for setup in started], [setup.name for setup in started]
     if starts:

@@ -71,7 +71,7 @@ def render(scope: Scope) -> None:
     if any(lines):
         show(tag("div.line.apart", lines))
     shown = [row for panel in panels for row in panel.rows]
-    cautions = Cautions(scope.narrowed(model=sorted({row.model for row in shown})).not_recommended())
+    cautions = scope.narrowed(model=sorted({row.model for row in shown})).cautions()
     _show_panels(panels, metric, log, cautions)
     around = answers.surroundings(scope.reader, scope.filters)
     subjects = {_subject(row) for row in shown}

@@ -16,7 +16,6 @@ from dashboard.analysis.alerts import Rules
 from dashboard.analysis.fastest import Fastest
 from dashboard.charts import labels
 from dashboard.widgets import controls, frame, parts
-from dashboard.widgets.cautions import Cautions
 from dashboard.widgets.findings import show_findings
 from dashboard.widgets.glance import show_glance
 from dashboard.widgets.incidents import show_incidents
@@ -56,7 +55,7 @@ def render(scope: Scope) -> None:
     if untimed := [row for row in scope.rows() if not row.is_timed and not scope.reader.notes.retirement(row)]:
         shown, pager = controls.paged(untimed, 4 * LINES_A_PAGE, "Cases", "failed")
         parts.section("Cases that failed or cannot run", pager)
-        show(untimed_table(shown, cautions=Cautions(scope.not_recommended())))
+        show(untimed_table(shown, cautions=scope.cautions()))
     _show_hosts(scope, retired_hosts)
     with alerts:  # Last, since it reads the whole history.
         show_incidents(scope.alerts(Rules()), Rules.metric)

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from collector.comparable import Excluded
 from collector.comparable.alike import case_of
-from collector.comparable.outdated import outdated_mark
+from collector.comparable.outdated import Outdated, outdated_mark
 from collector.store.schema import Row
 from dashboard.charts import labels
 from dashboard.widgets import parts
@@ -14,36 +15,53 @@ from dashboard.widgets.markup import Content, tag
 _MOST_CASES = 3
 
 
-class Cautions:
-    """A case is outdated, or went wrong in a soak. Every phase shares the verdict on its warm row."""
+@dataclass(frozen=True)
+class _Caution:
+    mark: str
+    reason: str
+    is_problem: bool
 
-    def __init__(self, excluded: Mapping[str, Excluded]) -> None:
-        self._by_case = {case_of(each.row): each for each in excluded.values() if _mark(each)}
+    @property
+    def tone(self) -> str:
+        return "problem" if self.is_problem else "warning"
+
+
+class Cautions:
+    """A row is `Outdated`, or its case went wrong in a soak. `around` are the latest rows, the warm ones included."""
+
+    def __init__(self, around: Sequence[Row], excluded: Mapping[str, Excluded]) -> None:
+        self._outdated = Outdated(around, excluded)
+        self._of_cases = {case_of(each.row): caution for each in excluded.values() if (caution := _of_case(each))}
 
     def badge(self, row: Row) -> Content:
-        each = self._by_case.get(case_of(row))
-        return (" ", parts.badge(_mark(each) or "", _tone(each), each.reason)) if each else None
+        caution = self._of(row)
+        return (" ", parts.badge(caution.mark, caution.tone, caution.reason)) if caution else None
 
     def under_chart(self, rows: Sequence[Row]) -> Content:
         """A line for each reason."""
-        cases = dict.fromkeys(case_of(row) for row in rows if row.is_timed)
-        by_reason = defaultdict(list)
-        for each in filter(None, map(self._by_case.get, cases)):
-            by_reason[each.reason].append(each)
-        return [_line(group) for group in by_reason.values()]
+        cases: dict[_Caution, dict[object, Row]] = defaultdict(dict)
+        for row in rows:
+            if row.is_timed and (caution := self._of(row)):
+                cases[caution][case_of(row)] = row
+        return [_line(caution, list(own.values())) for caution, own in cases.items()]
+
+    def _of(self, row: Row) -> _Caution | None:
+        if caution := self._of_cases.get(case_of(row)):
+            return caution
+        if mark := self._outdated.mark(row):
+            return _Caution(mark, f"{mark}, as the case's later warm row shows", mark.startswith("now "))
+        return None
 
 
-def _mark(excluded: Excluded) -> str | None:
+def _of_case(excluded: Excluded) -> _Caution | None:
+    """Every phase shares the verdict on its warm row."""
     is_wrong_soak = excluded.code == "invalid" and excluded.row.status == "ok"
-    return "wrong in a soak" if is_wrong_soak else outdated_mark(excluded)
+    mark = "wrong in a soak" if is_wrong_soak else outdated_mark(excluded)
+    return _Caution(mark, excluded.reason, excluded.code in ("invalid", "now_fails")) if mark else None
 
 
-def _tone(excluded: Excluded) -> str:
-    return "problem" if excluded.code in ("invalid", "now_fails") else "warning"
-
-
-def _line(group: Sequence[Excluded]) -> Content:
-    names = [labels.describe(each.row, ("precision", "batch_size"), ", ") for each in group[:_MOST_CASES]]
-    more = f"; and {len(group) - _MOST_CASES:,} more" if group[_MOST_CASES:] else ""
-    reason = labels.shorten(group[0].reason, 200).rstrip(".")
-    return tag(f"div.toned.small.{_tone(group[0])}", f"{reason[0].upper()}{reason[1:]} ({'; '.join(names)}{more}).")
+def _line(caution: _Caution, rows: Sequence[Row]) -> Content:
+    names = [labels.describe(row, ("precision", "batch_size"), ", ") for row in rows[:_MOST_CASES]]
+    more = f"; and {len(rows) - _MOST_CASES:,} more" if rows[_MOST_CASES:] else ""
+    reason = labels.shorten(caution.reason, 200).rstrip(".")
+    return tag(f"div.toned.small.{caution.tone}", f"{reason[0].upper()}{reason[1:]} ({'; '.join(names)}{more}).")

@@ -13,6 +13,7 @@ from collector.store.schema import Row
 from dashboard.analysis.alerts import Alerts, Rules
 from dashboard.analysis.fastest import Fastest, fastest_settings
 from dashboard.queries import Filters, Reader, answers
+from dashboard.widgets.cautions import Cautions
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,9 @@ class Scope:
 
     def not_recommended(self) -> dict[str, Excluded]:
         return _not_recommended(self, self._identity())
+
+    def cautions(self) -> Cautions:
+        return _cautions(self, self._identity())
 
     def fastest(self) -> list[Fastest]:
         return _fastest(self, self._identity())
@@ -85,6 +89,11 @@ def _alerts(_reader: Reader, identity: object, rules: Rules) -> Alerts:
 @st.cache_resource(max_entries=32, show_spinner=False)
 def _not_recommended(_scope: Scope, identity: object) -> dict[str, Excluded]:
     return answers.not_recommended(_scope.reader, _scope.filters)
+
+
+@st.cache_resource(max_entries=32, show_spinner=False)
+def _cautions(_scope: Scope, identity: object) -> Cautions:
+    return Cautions(answers.surroundings(_scope.reader, _scope.filters), _scope.not_recommended())
 
 
 @st.cache_resource(max_entries=32, show_spinner=False)

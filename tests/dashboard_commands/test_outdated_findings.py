@@ -41,7 +41,7 @@ def test_a_soak_is_outdated_by_a_new_model_file_and_not_by_a_brief_run_of_the_sa
     assert ", older model file) on " in wrong_cases()[0]
 
 
-def test_a_failure_on_a_retired_host_is_marked_in_the_terminal_and_on_the_page(tmp_path):
+def test_a_failure_on_a_retired_host_is_marked_in_the_terminal_on_the_page_and_in_json(tmp_path):
     def reports():
         dashboard("report", "--html", tmp_path / "report.html")
         page = (tmp_path / "report.html").read_text()
@@ -49,6 +49,8 @@ def test_a_failure_on_a_retired_host_is_marked_in_the_terminal_and_on_the_page(t
 
     open_store().append([failure(2, host="a"), days_ago(1, host="b", batch_size=8)])
     assert not any("retired" in each for each in reports())
+    assert [each["outdated"] for each in answer("report")["not_timed"]] == [None]
     dashboard("retire", "host=a", "--why", "It went back to the vendor.")
     text, page = reports()
     assert "failed, retired)" in text and ">retired<" in page
+    assert [each["outdated"] for each in answer("report")["not_timed"]] == ["retired"]
