@@ -27,6 +27,7 @@ _WATCHED_PERCENT = {
     "output_error": 100.0,
     **{name: 0.0 for name in ACCURACY if name in Row.__struct_fields__},
 }
+_NOT_WORKING = ("failed", "invalid")
 _USUAL_PERCENT = 5.0  # For those warnings, in a gate with no limit on the median.
 
 
@@ -103,12 +104,24 @@ def gate(
     for metric, found in changes.items():
         if not failures and all(change.a is None for change in found):  # A gate must not pass on nothing.
             raise UsageError(f"No matched case has {metric} in A. Measure it on both sides, or leave the metric out.")
+    if not failures and pairs and all(map(_is_untimed_on_both_sides, pairs)):
+        raise UsageError(
+            f"No matched case has timings on either side. {_failure_text(pairs[0].b)} Mend it, and measure both again."
+        )
     warnings = [*_without_a_baseline(comparison, last_ok), *_warnings(comparison, rules, changes, missing, starts)]
     return Gate(rules, comparison, changes, missing, failures, warnings)
 
 
 def is_mended(pair: Pair) -> bool:
     return pair.a.status != "ok" == pair.b.status
+
+
+def _is_untimed_on_both_sides(pair: Pair) -> bool:
+    return not (pair.a.is_timed or pair.b.is_timed)
+
+
+def _failure_text(row: Row) -> str:
+    return f"{case_label(row)} is {row.status}: {row.error or 'no cause was recorded.'}"
 
 
 def _without_a_baseline(comparison: Comparison, last_ok: Mapping[str, Row]) -> Iterator[str]:
@@ -119,9 +132,10 @@ def _without_a_baseline(comparison: Comparison, last_ok: Mapping[str, Row]) -> I
             f"A is not ok in {counted(mended, 'case')}, so B was not judged there. "
             "With --require-all it is judged against A's last ok row, if there is one."
         )
-    if new := [row for row in comparison.only_b if row.status in ("failed", "invalid")]:
-        first = f"{case_label(new[0])} is {new[0].status}: {new[0].error or 'no cause was recorded.'}"
-        yield f"B has {counted(len(new), 'new case')} that did not work. {first}"
+    if still := [pair.b for pair in comparison.pairs if pair.a.status != "ok" and pair.b.status in _NOT_WORKING]:
+        yield f"{counted(len(still), 'case')} did not work on either side. {_failure_text(still[0])}"
+    if new := [row for row in comparison.only_b if row.status in _NOT_WORKING]:
+        yield f"B has {counted(len(new), 'new case')} that did not work. {_failure_text(new[0])}"
 
 
 def _missing(comparison: Comparison, notes: Notes) -> list[Row]:

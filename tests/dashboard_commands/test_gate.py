@@ -200,3 +200,12 @@ def test_what_a_failed_case_never_recorded_is_no_change():
         "track",
         "tag.commit",
     }
+
+
+def test_a_gate_does_not_pass_on_failures_alone_and_warns_of_one_beside_a_sound_case():
+    stored([failure(2), failure(1, track="pr")])
+    for flags in ((), ("--require-all",)):
+        assert "No matched case has timings on either side" in dashboard(*GATE, *flags, code=2).stderr
+    stored([days_ago(2, model="sound"), days_ago(1, model="sound", track="pr")])
+    (warning,) = answer(*GATE)["warnings"]
+    assert warning.startswith("1 case did not work on either side.") and warning.endswith("It crashed.")
