@@ -53,7 +53,9 @@ def note_command(kind: NoteKind, about: str, rules: Rules | None = None) -> str:
 
 def _filters(incident: Incident) -> str | None:
     """Filters that name a host or a model, and pick no case outside the incident. None if there are no such."""
-    rows, is_of_cases = incident.rows, bool(WARM.rows(incident.rows))
+    # A case that broke with new calibration data is in two series, that of its last ok row and that of its newest.
+    rows = [*incident.rows, *(alert.row for alert in incident.alerts if not is_incomplete(alert.row))]
+    is_of_cases = bool(WARM.rows(rows))
     if incident.host_silent_since:
         return rows[0].host and _text({"host": [rows[0].host]})
     columns = _NAMING_COLUMNS if is_of_cases else (*_NAMING_COLUMNS, "phase", *LOAD_COLUMNS)

@@ -95,7 +95,8 @@ def draft_retire(reader: Reader, text: str) -> Draft:
         )
     filters = reader.select(text)
     rows = reader.latest_rows(filters)
-    failures = LaterFailures(reader.latest_rows(filters.only("model")))
+    of_models = reader.latest_rows(filters.only("model"))
+    failures = LaterFailures(of_models)
     newest = [failures.after(row) or row for row in rows]
     earlier = [
         reader.notes.series_retirement(series_id(row), last.measured_at) for row, last in zip(rows, newest, strict=True)
@@ -108,7 +109,12 @@ def draft_retire(reader: Reader, text: str) -> Draft:
         )
     through = max(row.measured_at for row in newest)
     subject = f"{filters}: {counted(len(rows), 'series', 'series')}, last heard on {through:%F}"
-    return Draft("retire", subject, {"series": tuple(Mark(series_id(row), through) for row in rows)})
+    # An early failure lacks columns that the filters may name. It is retired with the last case that it concerns.
+    picked = {row.id for row in rows}
+    live = (row for row in of_models if row.id not in picked and not reader.notes.retirement(row))
+    still_failing = {failure.id for row in live if (failure := failures.after(row))}
+    series = dict.fromkeys(map(series_id, [*rows, *(row for row in newest if row.id not in still_failing)]))
+    return Draft("retire", subject, {"series": tuple(Mark(each, through) for each in series)})
 
 
 def draft_undo(reader: Reader, note_id: str) -> Draft:

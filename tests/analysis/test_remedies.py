@@ -5,7 +5,7 @@ import pytest
 import trtscope
 from collector.store.store import open_store
 from dashboard.analysis.remedies import remedies
-from tests.rows import days_ago, failure, load_row
+from tests.rows import INVALID, days_ago, failure, load_row
 
 
 def offered(broken, healthy):
@@ -39,3 +39,13 @@ def test_none_is_offered_if_any_filters_would_take_a_healthy_case():
     broken = [{"precision": "fp32", "batch_size": 8}, {"precision": "fp16", "batch_size": 32}]
     _, notes = offered(broken, [{"precision": "fp16", "batch_size": 8}])
     assert "accept" in notes and "retire" not in notes
+
+
+def test_it_ends_the_incident_of_a_case_that_broke_with_new_calibration_data():
+    case = {"precision": "int8", "calibration_file": "c.npz"}
+    good = [days_ago(days, calibration_hash="old", **case) for days in (3, 2)]
+    open_store().append([*good, days_ago(1, calibration_hash="new", **case, **INVALID)])
+    results = trtscope.open_results()
+    (incident,) = results.check().incidents
+    results.retire(remedies(incident)[-1].about, "Gone.")
+    assert not results.check()
