@@ -9,11 +9,17 @@ from collector.comparable.recommendable import Excluded
 from collector.phases import WARM
 from collector.store.schema import Row
 
-_MARKS = {"replaced_model": "older model file", "now_fails": "now fails", "retired": "retired", "old": "old"}
+_MARKS = {
+    "replaced_model": "older model file",
+    "now_fails": "now fails",
+    "retired": "retired",
+    "old": "old",
+    "measured_again": "measured again",
+}
 
 
 def outdated_mark(excluded: Excluded | None) -> str | None:
-    """Of a whole case. Another track or host needs no mark, as it is in the case's name."""
+    """Of a whole case. Another track needs no mark, as it is in the case's name."""
     return _MARKS.get(excluded.code) if excluded else None
 
 

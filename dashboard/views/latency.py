@@ -78,7 +78,8 @@ def render(scope: Scope) -> None:
     experiments = (
         [] if shows_all else [row for row in others if _subject(row) in subjects]
     )  # A table has room for them.
-    latency_tables.show_speedups([*shown, *experiments], [row for row in around if row.precision == "fp32"], metric)
+    baselines = [row for row in around if row.precision == "fp32"]
+    latency_tables.show_speedups([*shown, *experiments], baselines, metric, cautions)
     show_findings(scope.findings(shown))
     latency_tables.show_numbers(shown, cautions)
 

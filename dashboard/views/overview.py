@@ -47,7 +47,7 @@ def render(scope: Scope) -> None:
         parts.tile("Last measured", labels.age(last, now()), labels.moment(last)),
     )
     if rows:
-        show_glance(scope.usual())
+        show_glance([row for row in scope.usual() if not scope.reader.notes.retirement(row)], scope.cautions())
     alerts = st.container()
     if rows:
         _show_fastest(scope.fastest())

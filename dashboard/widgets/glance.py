@@ -15,6 +15,7 @@ from dashboard.charts.latency import latency_chart
 from dashboard.charts.metrics import METRICS
 from dashboard.charts.panels import grouped, make_panels
 from dashboard.widgets import controls, parts, plots
+from dashboard.widgets.cautions import Cautions
 from dashboard.widgets.links import address, link
 from dashboard.widgets.markup import Content, Html, show, tag
 
@@ -23,7 +24,7 @@ MOST_DEVICES = 4
 _WORK = ("model", "item_shapes", "source", "backend")
 
 
-def show_glance(rows: Sequence[Row]) -> None:
+def show_glance(rows: Sequence[Row], cautions: Cautions | None = None) -> None:
     """`rows` are the usual ones, of every phase. It opens on the model and device that have the most."""
     groups = grouped([row for row in WARM.rows(rows) if row.is_timed], (*_WORK, "device"))
     if not groups:
@@ -45,6 +46,8 @@ def show_glance(rows: Sequence[Row]) -> None:
         own = subjects[controls.select("Pictured", "pictured", names, fullest, label_visibility="collapsed", width=620)]
     work = [row for row in rows if all(getattr(row, name) == getattr(own[0], name) for name in _WORK)]
     show(tag("div.cards.glance", _by_batch(own), _by_device(own, work), _cold_and_warm(own, work)))
+    if cautions and (lines := cautions.under_chart(own)):
+        show(lines)
 
 
 def _by_batch(own: Sequence[Row]) -> Html:

@@ -24,7 +24,9 @@ _SUBJECT = ("model", "device", "item_shapes")
 _LINE = ("batch_size", *DETAILS)
 
 
-def show_speedups(rows: Sequence[Row], fp32_rows: Sequence[Row], metric: Metric) -> None:
+def show_speedups(
+    rows: Sequence[Row], fp32_rows: Sequence[Row], metric: Metric, cautions: Cautions | None = None
+) -> None:
     """A line for each setting that has an FP32 baseline among `fp32_rows`, and a column for each precision."""
     peers = Peers(fp32_rows)
     baselines = {row.id: found for row in WARM.rows(rows) if row.is_timed and (found := peers.fp32_baseline(row))}
@@ -34,13 +36,16 @@ def show_speedups(rows: Sequence[Row], fp32_rows: Sequence[Row], metric: Metric)
     if metric.has_percentiles and any(row.latency_p50_ms is None for row in (*others, *baselines.values())):
         metric = METRICS["compute"].at(metric.percentile)
 
+    def badges(row: Row) -> Content:
+        return parts.badges(row), cautions.badge(row) if cautions else None
+
     def baseline(line: list[Row]) -> Content:
         row = baselines[line[0].id]
         tf32 = (" ", parts.quiet(labels.describe(row, ["tf32"]))) if row.tf32 != line[0].tf32 else None
-        return row_link(_figure(row, metric), row.id), tf32, parts.badges(row)
+        return row_link(_figure(row, metric), row.id), tf32, badges(row)
 
     def speedup(precision: str, line: list[Row]) -> Content:
-        return [_speedup(baselines[row.id], row, metric) for row in line if row.precision == precision]
+        return [_speedup(baselines[row.id], row, metric, badges(row)) for row in line if row.precision == precision]
 
     details = name_columns(others, varying_details(others))
     precisions = [group[0].precision for group in grouped(others, ["precision"])]
@@ -80,14 +85,14 @@ def _time(row: Row, metric: Metric) -> Estimate | None:
     return Estimate(reading.value, reading.low, reading.high, row.process_count) if reading and reading.value else None
 
 
-def _speedup(fp32: Row, row: Row, metric: Metric) -> Content:
+def _speedup(fp32: Row, row: Row, metric: Metric, badges: Content) -> Content:
     before, after = _time(fp32, metric), _time(row, metric)
     if before is None or after is None:
         return tag("div", labels.MISSING)
     verdict = judge(before, after).verdict
     ratio = tag("b", f"{before.value / after.value:.2f}{labels.TIMES}")
     remark = None if verdict == "faster" else (" ", parts.badge(verdict, "warning" if verdict == "slower" else "note"))
-    return tag("div", row_link(ratio, row.id), " ", parts.quiet(_figure(row, metric)), remark, parts.badges(row))
+    return tag("div", row_link(ratio, row.id), " ", parts.quiet(_figure(row, metric)), remark, badges)
 
 
 def show_numbers(rows: Sequence[Row], cautions: Cautions | None = None) -> None:

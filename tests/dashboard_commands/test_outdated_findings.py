@@ -54,3 +54,16 @@ def test_a_failure_on_a_retired_host_is_marked_in_the_terminal_on_the_page_and_i
     text, page = reports()
     assert "failed, retired)" in text and ">retired<" in page
     assert [each["outdated"] for each in answer("report")["not_timed"]] == ["retired"]
+
+
+def test_a_case_that_another_host_has_measured_since_is_marked_and_leads_no_finding():
+    open_store().append([days_ago(3, host="a", **INVALID | {"output_error": 0.9}), days_ago(1, host="b", **INVALID)])
+    current, earlier = wrong_cases()
+    assert "host b" in current and "again" not in current and ", measured again) on " in earlier
+
+
+def test_an_unopened_file_is_retired_with_the_last_case_that_it_concerns():
+    open_store().append([days_ago(3, batch_size=1), days_ago(3, batch_size=8), unopened(1, batch_size=None)])
+    for batch_size, mark in ((1, None), (8, "retired")):
+        dashboard("retire", f"model=resnet50 batch_size={batch_size}", "--why", "It left the suite.")
+        assert [each["outdated"] for each in answer("report")["not_timed"]] == [mark]
