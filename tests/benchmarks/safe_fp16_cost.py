@@ -15,7 +15,7 @@ if __name__ == "__main__":
             graph = make_builtin(model)
             to_half(graph, "fp16", (), native_io=False, safeguards=Safeguards())
             graph.save_whole(scratch, "plain.onnx")
-            flags = "--precision=fp16", "--phases=warm", f"--shapes={shapes}"
+            flags = "--precision=fp16", "--phases=warm", "--duration=0.5", f"--shapes={shapes}"
             safe, plain = measure(f"builtin:{model}", scratch / "plain.onnx", *flags)
             cost = safe["compute_p50_ms"] / plain["compute_p50_ms"] - 1
             print(

@@ -1,21 +1,19 @@
 """The search, with a simulated queue in place of each worker."""
 
-import contextlib
-
 import pytest
 
 from tests.load.test_scheduler import MS, FakeStreams
 from trtscope_collector.measure.load.arrivals import poisson_arrivals, typical_arrivals
 from trtscope_collector.measure.load.columns import as_row
 from trtscope_collector.measure.load.points import arrival_count, summarized
-from trtscope_collector.measure.load.schedule import LoadSchedule
+from trtscope_collector.measure.load.schedule import LoadSchedule, fewest_processes
 from trtscope_collector.measure.workers.process import Budget
 from trtscope_results.comparable.loads import holds
 from trtscope_results.errors import CaseFailedError
 from trtscope_results.settings.case import Case
 
 
-class FakeWorker(contextlib.AbstractContextManager):
+class FakeWorker:
     def __init__(self, case, service_s=MS, most_streams=64):
         self.case, self.service_s, self.most_streams = case, service_s, most_streams
 
@@ -29,7 +27,7 @@ class FakeWorker(contextlib.AbstractContextManager):
         seconds, most_per_s = count / point.offered_per_s, point.streams / self.service_s
         return summarized(scheduler.serve(typical_arrivals(count, seconds, seed, most_per_s), seconds), 1, MS)
 
-    def __exit__(self, *exception):
+    def close(self):
         pass
 
 
@@ -39,7 +37,7 @@ def searched(p99_ms, streams=(1,), service_s=MS, slower_later=1, **options):
 
     def open_worker():
         opened.append(None)
-        is_confirming = len(opened) > case.processes + 1
+        is_confirming = len(opened) > case.processes
         return FakeWorker(case, service_s * (slower_later if is_confirming else 1), **options)
 
     found = LoadSchedule(case, Budget(60), open_worker, None, lambda step: None).measure()
@@ -67,6 +65,18 @@ def test_a_rate_that_fresh_processes_do_not_hold_is_lowered():
     assert holds(as_row(answer, case), 10) and len(answer.processes) == 3
     refused = [each for each in steps[len(usual_steps) :] if as_row(each, case).latency_p99_ms > 10]
     assert refused and min(len(each.processes) for each in refused) == 1
+
+
+@pytest.mark.parametrize(("effort", "count"), [({}, 6), ({"processes": 1, "quick": True}, 1)])
+def test_a_search_takes_fresh_processes_only_for_its_error_bars(effort, count):
+    case, opened = Case(model="m", name="m", p99_ms=10, **effort), []
+
+    def open_worker():
+        opened.append(FakeWorker(case))
+        return opened[-1]
+
+    *_, answer = LoadSchedule(case, Budget(60), open_worker, None, lambda step: None).measure()
+    assert holds(as_row(answer, case), 10) and len(opened) == fewest_processes(case) == count
 
 
 def test_a_budget_under_one_request_ends_the_search_at_once():

@@ -1,7 +1,7 @@
 """The supervisor's side: which points a case asks for, and the processes that measure them."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -24,8 +24,35 @@ _SEARCH_SEED, _CONFIRMING_SEED, _SOAK_SEED = 1000, 2000, 9000
 
 def fewest_processes(case: Case) -> int:
     """Count the processes that the case's load needs if each search's first rate is confirmed."""
-    searching = 1 + case.processes if case.p99_ms else 0
-    return case.processes + searching + bool(case.soak_s) if case.has_load else 0
+    confirming = case.processes if case.p99_ms and case.processes > 1 else 0
+    return case.processes + confirming + bool(case.soak_s) if case.has_load else 0
+
+
+class _Server:
+    """The one process that has the engine loaded. Stream counts rise, so a failure fails its later points too."""
+
+    def __init__(self, open_worker: Callable[[], Worker], monitor: Monitor | None) -> None:
+        self._open_worker, self._monitor = open_worker, monitor
+        self._worker: Worker | None = None
+        self.failure: UserError | None = None
+
+    def measure(self, measured: Measured, processes: int, seed: int) -> None:
+        watcher = GpuWatcher(self._monitor) if self._monitor else None
+        if self.failure is None:
+            try:
+                self._worker = self._worker or self._open_worker()
+                load = self._worker.call(measure_point, measured.point, processes, seed, watcher=watcher)
+                measured.processes.append(load)
+                measured.gpu_samples += watcher.samples if watcher else []
+            except CaseFailedError as error:
+                self.failure = error
+        measured.failure = self.failure
+
+    def close(self) -> None:
+        """End the process. The next point starts a fresh one."""
+        if self._worker is not None:
+            self._worker.close()
+        self._worker = self.failure = None
 
 
 @dataclass
@@ -40,10 +67,15 @@ class LoadSchedule:
     hopeless: str | None = None  # Why no rate can hold the p99, if the warm row shows that already.
 
     def measure(self) -> list[Measured]:
+        self._server = _Server(self.open_worker, self.monitor)
+        with contextlib.closing(self._server):
+            return self._measure()
+
+    def _measure(self) -> list[Measured]:
         case = self.case
         rates: list[float | None] = [None] if case.p99_ms or not case.rates else []
         fixed = [Measured(Point(streams, rate)) for streams in case.streams or (1,) for rate in (*rates, *case.rates)]
-        self._in_fresh_processes(fixed, "Serving")
+        self._in_processes(fixed, "Serving")
         busy = [each for each in fixed if each.point.offered_per_s is None]
         steps, answers = self._search(busy, case.p99_ms) if case.p99_ms else ([], [])
         soaks = []
@@ -51,26 +83,28 @@ class LoadSchedule:
             held = [each for each in fixed if each not in busy] or [*filter(self._holds, answers)] or busy
             soaks = [Measured(replace(each.point, soak=True)) for each in held if each.failure is None]
             self.budget.left_s += case.soak_s * len(soaks)
-            self._in_fresh_processes(soaks, "Soaking", 1, _SOAK_SEED)
+            self._server.close()
+            self._in_processes(soaks, "Soaking", 1, _SOAK_SEED)
         return [*fixed, *steps, *answers, *soaks]
 
     def _search(self, busy: Sequence[Measured], p99_ms: float) -> tuple[list[Measured], list[Measured]]:
         """Search for the highest rate that holds the p99. Return the steps, and an answer for each stream count."""
         tried: dict[int, list[Measured]] = {}
         to_confirm: dict[int, list[float]] = {}
-        with self._process() as measure:
-            for each in busy:
-                streams = each.point.streams
-                self.doing(f"Searching on {streams} stream{'s' * (streams != 1)} for")
-                if each.failure is None:
-                    tried[streams], to_confirm[streams] = self._bisect(measure, each, p99_ms)
-                else:
-                    tried[streams] = [Measured(Point(streams, searched=True), failure=each.failure)]
+        if self._server.failure:
+            self._server.close()
+        for each in busy:
+            streams = each.point.streams
+            self.doing(f"Searching on {streams} stream{'s' * (streams != 1)} for")
+            if each.failure is None:
+                tried[streams], to_confirm[streams] = self._bisect(each, p99_ms)
+            else:
+                tried[streams] = [Measured(Point(streams, searched=True), failure=each.failure)]
         attempt = 0
         while pending := [
             Measured(Point(streams, rates.pop(0), True)) for streams, rates in to_confirm.items() if rates
         ]:
-            self._in_fresh_processes(
+            self._in_processes(
                 pending,
                 "Confirming",
                 seed=_CONFIRMING_SEED + attempt * self.case.processes,
@@ -89,17 +123,17 @@ class LoadSchedule:
                 answer.wants_p99 = not (self.hopeless or _is_always_late(as_row(answer, self.case), p99_ms))
         return steps, [each[-1] for each in tried.values()]
 
-    def _bisect(self, measure: "_Measure", busy: Measured, p99_ms: float) -> tuple[list[Measured], list[float]]:
+    def _bisect(self, busy: Measured, p99_ms: float) -> tuple[list[Measured], list[float]]:
         """Bisect the rate in one process. Return the points that were tried, and the rates to confirm in others."""
         search, steps = RateSearch(as_row(busy, self.case).served_per_s or 0), list[Measured]()
         if self.hopeless:  # One brief step replaces any earlier answer. So many sharers need few requests each.
             steps.append(Measured(Point(busy.point.streams, search.next_rate(), True)))
-            measure(steps[0], TIMINGS_NEEDED[99], _SEARCH_SEED)
+            self._server.measure(steps[0], TIMINGS_NEEDED[99], _SEARCH_SEED)
             return steps, []
         while rate := search.next_rate():
             for _ in range(2):  # A host's hiccup says nothing of the rate, unless it comes again.
                 step = Measured(Point(busy.point.streams, rate, True))
-                measure(step, 1, _SEARCH_SEED)
+                self._server.measure(step, 1, _SEARCH_SEED)
                 if step.failure or step.processes[0].outcome != "generator_late":
                     break
             steps.append(step)
@@ -121,7 +155,7 @@ class LoadSchedule:
         row = as_row(measured, self.case)
         return row.load_outcome != "steady" or (row.latency_p99_ms or 0) > (self.case.p99_ms or 0)
 
-    def _in_fresh_processes(
+    def _in_processes(
         self,
         points: Sequence[Measured],
         step: str,
@@ -129,38 +163,15 @@ class LoadSchedule:
         seed: int = 0,
         is_given_up: Callable[[Measured], bool] = lambda measured: False,
     ) -> None:
+        """Measure the points in each of several fresh processes. With no error bar to give, the open one will do."""
         processes = processes or self.case.processes
         for index in range(processes):
             if left := [each for each in points if each.failure is None and not (index and is_given_up(each))]:
                 self.doing(step)
-                with self._process() as measure:
-                    for each in left:
-                        measure(each, processes, seed + index)
-
-    @contextlib.contextmanager
-    def _process(self) -> Iterator["_Measure"]:
-        """Yield a function that measures points in one worker. Stream counts rise, so a failure fails the rest."""
-        worker: Worker | None = None
-        failure: UserError | None = None
-
-        def measure(measured: Measured, processes: int, seed: int) -> None:
-            nonlocal worker, failure
-            watcher = GpuWatcher(self.monitor) if self.monitor else None
-            if failure is None:
-                try:
-                    worker = worker or stack.enter_context(self.open_worker())
-                    load = worker.call(measure_point, measured.point, processes, seed, watcher=watcher)
-                    measured.processes.append(load)
-                    measured.gpu_samples += watcher.samples if watcher else []
-                except CaseFailedError as error:
-                    failure = error
-            measured.failure = failure
-
-        with contextlib.ExitStack() as stack:
-            yield measure
-
-
-_Measure = Callable[[Measured, int, int], None]
+                if processes > 1 or self._server.failure:
+                    self._server.close()
+                for each in left:
+                    self._server.measure(each, processes, seed + index)
 
 
 def why_hopeless(case: Case, batch_size: int, warm_median_ms: float) -> str | None:
