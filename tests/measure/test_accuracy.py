@@ -11,6 +11,7 @@ from trtscope_collector.measure.checks.output_check import OutputCheck, judged
 from trtscope_collector.measure.checks.quality.tally import QualityTally
 from trtscope_collector.models.data.items import JudgedItems
 from trtscope_collector.models.graph.runtime import Session
+from trtscope_collector.models.reference.original import Original
 from trtscope_collector.models.reference.outputs import reference_data
 from trtscope_collector.models.shapes import bind_shapes
 from trtscope_collector.models.source import open_model
@@ -51,6 +52,23 @@ def test_the_figures_are_numpys_at_any_batch_size(tmp_path, batch):
         np.mean(y.argmax(1) == labels) for y in (found, expected)
     )
     assert result.worst_items == np.argsort(-apart / theirs)[:10].tolist()
+
+
+@pytest.mark.parametrize(("first", "second"), [(1, 8), (8, 1), (7, 4), (4, 7), (64, 2)])
+def test_a_second_batch_size_reuses_the_reference(tmp_path, monkeypatch, first, second):
+    path, runs, run = models.classifier(tmp_path), [], Original.run
+    before = accuracy(path, rounded, first)
+    monkeypatch.setattr(Original, "run", lambda *arguments: runs.append(None) or run(*arguments))
+    after = accuracy(path, rounded, second)
+    assert len(runs) <= 5 and (after.items, after.worst_items) == (50, before.worst_items)
+    assert after.error == pytest.approx(before.error, rel=1e-3)
+
+
+@pytest.mark.parametrize(("first", "second"), [(8, 2), (2, 8), (1, 4), (4, 1)])
+def test_items_that_depend_on_their_batch_get_a_reference_for_each_size(tmp_path, first, second):
+    text = "(float[N,64] x) => (float[N,64] y) { y = CumSum(x, axis) }"
+    path = save_model(tmp_path / "m.onnx", text, {"axis": np.array(0)})
+    assert [accuracy(path, lambda x, run: run(x), batch).error for batch in (first, second)] == [0, 0]
 
 
 def test_nan_in_one_item_leaves_no_cosine_and_names_the_item(tmp_path):
