@@ -1,7 +1,7 @@
 """TensorRT as a backend: it loads an engine in timed stages, to time single requests or to serve several streams."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -129,16 +129,17 @@ class TensorRtServer:
         """Add streams. A CUDA graph is bound to its context's shapes, so each batch size has a context of its own."""
         while len(self.runners) < count:
             self._check_room(count)
-            lane, runners, launches = open_lane(self._resources, self._engine), list[Runner](), []
-            for inputs in batches:
+            lane = open_lane(self._resources, self._engine)
+            runners, launches = list[Runner](), list[Callable[[], None]]()
+            for inputs in reversed(batches):  # The largest comes first, so that its buffers serve the others.
                 runner = open_runner(
                     self._library, self._resources, self._engine, self._request, inputs, Stopwatch(), lane=lane
                 )
                 runner.request()
                 launch, note = runner.launcher(graphs)
                 self.graph_note = self.graph_note or note
-                runners.append(runner)
-                launches.append(launch)
+                runners.insert(0, runner)
+                launches.insert(0, launch)
             self._streams.add(lane.stream, launches)
             self.runners.append(runners)
 
@@ -148,7 +149,7 @@ class TensorRtServer:
     def _check_room(self, count: int) -> None:
         footprints = [runner.footprint() for runner in self.runners[0]] if self.runners else []
         each = self._engine.device_memory_size_v2 if footprints else 0
-        each += sum(buffer.size_bytes or 0 for one in footprints for buffer in one.io_tensors)
+        each += sum(buffer.size_bytes or 0 for one in footprints[-1:] for buffer in one.io_tensors)
         needed, free = each * (count - len(self.runners)), cuda.free_memory_bytes()
         if needed > free:
             raise CaseFailedError(

@@ -19,16 +19,18 @@ from trtscope_results.errors import CaseFailedError, UnsupportedError
 from trtscope_results.settings.shape_text import Shape, format_shape
 from trtscope_results.store.schema import IoTensor
 
+SharedMemory = dict[str, tuple[Any, int]]  # Device memory and its size in bytes, by a tensor's name.
+
 
 class Buffer:
-    def __init__(self, resources: Resources, engine: Any, name: str, profile: int) -> None:
+    def __init__(self, resources: Resources, engine: Any, name: str, profile: int, shared: SharedMemory) -> None:
         self.name, self.dtype = name, tensor_dtype(engine, name)
         self.on_device = engine.get_tensor_location(name).name == "DEVICE"  # Shape tensors stay on the host.
         self.format = engine.get_tensor_format(name, profile).name
         self.layout = Layout(())
         self.host: NDArray[np.uint8] = np.empty(0, np.uint8)
         self.device: Any = None
-        self._resources = resources
+        self._resources, self._shared = resources, shared
         axis = engine.get_tensor_vectorized_dim(name, profile)
         self._vector = axis, engine.get_tensor_components_per_element(name, profile) if axis >= 0 else 1
 
@@ -66,7 +68,10 @@ class Buffer:
         if size_bytes <= self.host.nbytes and self.host.nbytes:
             return
         try:
-            self.device = self._resources.device_memory(size_bytes) if self.on_device else None
+            if self.on_device:
+                if self._shared.get(self.name, (None, -1))[1] < size_bytes:
+                    self._shared[self.name] = self._resources.device_memory(size_bytes), size_bytes
+                self.device, _ = self._shared[self.name]
             self.host = self._resources.pinned_memory(size_bytes)
         except CudaError as error:
             raise CaseFailedError(
@@ -102,16 +107,29 @@ def set_shapes(library: Library, context: Any, inputs: Arrays) -> None:
 class Buffers:
     """Binds every tensor of a context. Inputs on the device still need `fill`.
 
-    A request copies none of the tensors named in `on_gpu`. `fill` and `read_outputs` do, on `stream`.
+    A request copies none of the tensors named in `on_gpu`. `fill` and `read_outputs` do, on `stream`. The others are
+    on the device only during a request, so the contexts of one stream can hold them in `shared` memory.
     """
 
     def __init__(
-        self, library: Library, resources: Resources, context: Any, inputs: Arrays, stream: Any, on_gpu: Collection[str]
+        self,
+        library: Library,
+        resources: Resources,
+        context: Any,
+        inputs: Arrays,
+        stream: Any,
+        on_gpu: Collection[str],
+        shared: SharedMemory,
     ) -> None:
         self._stream, self.on_gpu = stream, frozenset(on_gpu)
         engine, profile = context.engine, context.active_optimization_profile
-        self.inputs = [Buffer(resources, engine, name, profile) for name in tensor_names(engine, "INPUT")]
-        self.outputs = [Buffer(resources, engine, name, profile) for name in tensor_names(engine, "OUTPUT")]
+        self.inputs, self.outputs = (
+            [
+                Buffer(resources, engine, name, profile, {} if name in on_gpu else shared)
+                for name in tensor_names(engine, mode)
+            ]
+            for mode in ("INPUT", "OUTPUT")
+        )
         self.copies_out: list[Copy] = []
         self.allocators: list[Any] = []
 

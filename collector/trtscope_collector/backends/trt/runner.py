@@ -9,7 +9,7 @@ from trtscope_collector.backends.cuda.driver import Resources, fall_in_free_memo
 from trtscope_collector.backends.cuda.timer import RequestTimer
 from trtscope_collector.backends.interface import Arrays, Footprint, LoadRequest, Stopwatch, Timing
 from trtscope_collector.backends.layers import read_layers
-from trtscope_collector.backends.trt.buffers import Buffers, set_shapes
+from trtscope_collector.backends.trt.buffers import Buffers, SharedMemory, set_shapes
 from trtscope_collector.backends.trt.engine import choose_profile, inspected_layers, shape_range
 from trtscope_collector.backends.trt.library import Library
 from trtscope_results.errors import CaseFailedError
@@ -76,7 +76,8 @@ class TensorRtRunner:
         set_shapes(self._library, self._context, inputs)
         setting_ms = (perf_counter() - began) * 1000
         if shapes not in self._by_shapes:
-            made = Buffers(self._library, self._resources, self._context, inputs, self._stream, self._buffers.on_gpu)
+            on_gpu = self._buffers.on_gpu
+            made = Buffers(self._library, self._resources, self._context, inputs, self._stream, on_gpu, {})
             made.fill(inputs)
             copies = made.copies_in, made.copies_out
             self._by_shapes[shapes] = made, RequestTimer(self._resources, self._stream, self._enqueue, *copies)
@@ -133,10 +134,11 @@ class TensorRtRunner:
 
 
 class Lane(NamedTuple):
-    """A stream, and memory for activations. The contexts on one stream never run at once, so they share it."""
+    """A stream, and memory for activations and I/O. The contexts on one stream never run at once, so they share it."""
 
     stream: Any
     memory: Any
+    io_memory: SharedMemory
 
 
 def open_lane(resources: Resources, engine: Any) -> Lane:
@@ -148,7 +150,7 @@ def open_lane(resources: Resources, engine: Any) -> Lane:
         raise CaseFailedError(
             f"An execution context needs {size_bytes:,} bytes of GPU memory. {error} Try a smaller batch."
         ) from error
-    return Lane(resources.stream(), memory)
+    return Lane(resources.stream(), memory, {})
 
 
 def open_runner(
@@ -164,7 +166,7 @@ def open_runner(
     """A new context with its buffers, in a new lane unless one is given."""
     with stopwatch.stage("create_context_ms"):
         profile = choose_profile(engine, inputs)
-        stream, memory = lane or open_lane(resources, engine)
+        stream, memory, io_memory = lane or open_lane(resources, engine)
         context = library.create_context(engine, request)
         if context is None:
             raise library.failure("create an execution context")
@@ -173,7 +175,7 @@ def open_runner(
         context.set_device_memory(int(memory), engine.device_memory_size_v2)
         _lower_nvtx_verbosity(library.trt, context)
     with stopwatch.stage("allocate_ms"):
-        buffers = Buffers(library, resources, context, inputs, stream, request.on_gpu)
+        buffers = Buffers(library, resources, context, inputs, stream, request.on_gpu, io_memory)
         runner = TensorRtRunner(library, resources, stream, context, buffers, free_bytes)
     buffers.fill(inputs)
     return runner
