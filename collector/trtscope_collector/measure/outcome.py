@@ -72,7 +72,8 @@ class Trials:
     def keep_kernels(self, kernels: bytes | None, gathered: bool = False) -> None:
         """Cache the compiled kernels. `gathered` says that they include those of the smaller batches."""
         if kernels is not None:
-            self._cache.get(self._key(gathered), lambda folder: (folder / _RUNTIME_CACHE_FILE).write_bytes(kernels))
+            for key in {self._key(False), self._key(gathered)}:
+                self._cache.get(key, lambda folder: (folder / _RUNTIME_CACHE_FILE).write_bytes(kernels))
 
     def _key(self, gathered: bool) -> str:
         engine, gpu, plan = self._outcome.engine, self._outcome.gpu, self._outcome.plan

@@ -199,11 +199,16 @@ class Search:
         return dict(sorted(busy.items(), key=lambda item: (-item[1], item[0][0].batch, item[0][1])))
 
     def _try_rivals(self, leader: Candidate, screened: Sequence[Candidate]) -> None:
-        """At the best batch, try the precisions that came close, and then the other I/O types."""
+        """At the best batch, try the precisions that came close and the other I/O types. They are built together."""
         limit_ms = _MAY_OVERTAKE * self._latency_ms(leader)
-        self._challenge([each.variant for each in screened if self._latency_ms(each) <= limit_ms], screened)
-        if (best := next(iter(self._expected()), None)) and best[0].variant.precision != "fp32":
-            self._challenge([replace(best[0].variant, io_precision=each) for each in self._space.io_precisions], ())
+        close = [each.variant for each in screened if self._latency_ms(each) <= limit_ms]
+        self._challenge([*close, *self._with_each_io_type(leader.variant)], screened)
+        if best := next(iter(self._expected()), None):
+            self._challenge(self._with_each_io_type(best[0].variant), ())
+
+    def _with_each_io_type(self, variant: Variant) -> list[Variant]:
+        io_types = () if variant.precision == "fp32" else self._space.io_precisions
+        return [replace(variant, io_precision=each) for each in io_types]
 
     def _challenge(self, variants: Sequence[Variant], screened: Sequence[Candidate]) -> None:
         barred = {each.variant for each in screened if not self._known.is_sound(each)}
