@@ -38,14 +38,19 @@ def empty_cache():
         yield Path(folder)
 
 
+def timed(*arguments):
+    """A command's JSON, and its wall time."""
+    start = time.perf_counter()
+    done = collect(*arguments, "--json", code=None)
+    assert done.stdout, done.stderr
+    return json.loads(done.stdout), time.perf_counter() - start
+
+
 def run_ours(*arguments):
     """The rows, and the command's wall time."""
-    start = time.perf_counter()
-    done = collect("run", *arguments, "--json", code=None)
-    seconds = time.perf_counter() - start
-    rows = json.loads(done.stdout)["rows"]
-    assert all(row["status"] in ("ok", "invalid") for row in rows), done.stderr
-    return rows, seconds
+    found, seconds = timed("run", *arguments)
+    assert all(row["status"] in ("ok", "invalid") for row in found["rows"]), {row["error"] for row in found["rows"]}
+    return found["rows"], seconds
 
 
 class _LoadClock(Listener):

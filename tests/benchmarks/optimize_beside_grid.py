@@ -1,27 +1,18 @@
 """`optimize` beside the full grid, each from an empty cache and store, and its winner's rate in fresh runs.
 
-python -m tests.benchmarks.optimize_beside_grid [MODEL=P99_MS ...] [--runs 10] [-- FLAGS FOR BOTH]
+python -m tests.benchmarks.optimize_beside_grid [MODEL=P99_MS ...] [--runs 10] [-- --FLAG=VALUE, for both]
 """
 
 import argparse
-import json
 import sys
-import time
 
-from tests.benchmarks.gpu_runs import empty_cache, hardware, verdict
-from tests.cli import collect
+from tests.benchmarks.fresh_runs import fresh_runs
+from tests.benchmarks.gpu_runs import empty_cache, hardware, served_trial, timed, verdict
 from trtscope_results.choice.answer import answer
 from trtscope_results.choice.choose import choose
 from trtscope_results.store.store import open_store
 
 MODELS = ["builtin:encoder=1.5", "builtin:resnet50=3"]
-
-
-def timed(*arguments):
-    start = time.perf_counter()
-    done = collect(*arguments, "--json", code=None)
-    assert done.stdout, done.stderr
-    return json.loads(done.stdout), time.perf_counter() - start
 
 
 def grid_best(model, p99_ms, options, flags):
@@ -37,17 +28,14 @@ def grid_best(model, p99_ms, options, flags):
     return answer(choice).best, choice.serving.sizings, seconds
 
 
-def fresh_runs(folder, best, p99_ms, count):
-    """Count the runs of the nightly suite's engine, at the winner's rate, that are right and within the p99."""
-    suite, held = folder / "deploy/nightly.toml", 0
-    lines = [line for line in suite.read_text().splitlines() if not line.startswith(("p99_ms", "soak", "processes"))]
-    (folder / "again.toml").write_text("\n".join(lines))
-    for _ in range(count):
-        flags = "--rate", best["held_per_s"], "--processes=1", "--results", folder / "again"
-        (row,) = [row for row in timed("run", folder / "again.toml", *flags)[0]["rows"] if row["phase"] == "load"]
-        print(f"  {row['status']}, {row['load_outcome']}, p99 {row['latency_p99_ms']} ms")
-        held += row["status"] == "ok" and row["latency_p99_ms"] is not None and row["latency_p99_ms"] <= p99_ms
-    return held
+def held_runs(model, best, p99_ms, count, flags):
+    """Count the fresh runs of the winner's engine, at its rate, that are right and within the p99."""
+    setting = [f"--{name}={best[name]}" for name in ("precision", "io_precision", "streams")]
+    setting += [f"--batch={best['batch_size']}", f"--gather={'on' if best['gather'] else 'off'}"]
+    trial = served_trial(model, *setting, "--phases=warm", "--duration=0.05", *flags)
+    runs = list(fresh_runs(trial, best["streams"], [(best["held_per_s"], 1)], count))
+    print("Fresh runs:", ", ".join(f"{found_ms:.2f} ms ({check})" for check, (found_ms,) in runs))
+    return sum(check == "pass" and found_ms <= p99_ms for check, (found_ms,) in runs)
 
 
 def benchmark(model, p99_ms, options, flags):
@@ -64,7 +52,7 @@ def benchmark(model, p99_ms, options, flags):
         share = found["best"]["held_per_s"] / most_per_s
         print(f"Rate: {share:.2f} of the grid's highest  {verdict(share >= 0.95)}")
         print(f"Time: {ours_s:.0f} s, {ours_s / grid_s:.2f} of the grid's  {verdict(ours_s <= grid_s / 4)}")
-        held = fresh_runs(folder, found["best"], p99_ms, options.runs)
+        held = held_runs(model, found["best"], p99_ms, options.runs, flags)
     print(f"The rate held in {held} of {options.runs} fresh runs  {verdict(held >= 0.9 * options.runs)}\n")
 
 

@@ -5,34 +5,11 @@ python -m tests.benchmarks.serving [more flags for `trt-collect run`]
 
 import sys
 
-import numpy as np
-
+from tests.benchmarks.fresh_runs import fresh_runs
 from tests.benchmarks.gpu_runs import empty_cache, hardware, run_ours, search_ours, served_trial, verdict
-from trtscope_collector.measure.load.arrivals import poisson_arrivals
-from trtscope_collector.measure.load.points import Point
-from trtscope_collector.measure.load.scheduler import Scheduler
-from trtscope_collector.measure.load.serving import Session
-from trtscope_collector.measure.workers.process import Budget, Worker
 
 CASE = ("builtin:resnet50", "--precision=fp16", "--phases=warm", *sys.argv[1:])
-BUDGET_MS, STREAMS, RUNS, RUNS_S = 2, 4, 10, (2, 1)
-
-
-def p99s_ms(trial, rate, seed):
-    """At the rate and at 1.2 times it, on plain Poisson arrivals that the search has not seen."""
-    found = []
-    with Session(trial) as session:
-        session.measure(Point(STREAMS), 1, 0)  # It makes the streams, and warms them up.
-        for per_s, seconds in zip((rate, 1.2 * rate), RUNS_S, strict=True):
-            due_s = poisson_arrivals(round(per_s * seconds), seconds, seed)
-            served = Scheduler(session.server.streams, STREAMS).serve(due_s, seconds)
-            found.append(1000 * np.percentile(served.latencies_s, 99))
-    return found
-
-
-def in_a_fresh_process(*arguments):
-    with Worker(Budget(300)) as worker:
-        return worker.call(p99s_ms, *arguments)
+BUDGET_MS, STREAMS, RUNS = 2, 4, 10
 
 
 def main():
@@ -51,7 +28,7 @@ def main():
         print(f"Generator late by {min(late_us):.0f} to {max(late_us):.0f} us at p99  {verdict(max(late_us) < 60)}")
 
         trial = served_trial(*CASE, "--duration=0.05")
-        runs = [in_a_fresh_process(trial, rate, seed) for seed in range(100, 100 + RUNS)]
+        runs = [p99s_ms for _, p99s_ms in fresh_runs(trial, STREAMS, [(rate, 2), (1.2 * rate, 1)], RUNS)]
     for share, found_ms, allowed in zip((1, 1.2), zip(*runs, strict=True), (range(9, 11), range(2)), strict=True):
         held = sum(each <= BUDGET_MS for each in found_ms)
         shown = ", ".join(f"{each:.2f}" for each in found_ms)
@@ -59,6 +36,4 @@ def main():
 
 
 if __name__ == "__main__":
-    from tests.benchmarks import serving  # A worker finds its functions by this name.
-
-    serving.main()
+    main()

@@ -8,8 +8,8 @@ from trtscope_results.store.store import open_store
 
 
 def test_the_winner_is_confirmed_is_what_choose_names_and_is_the_engine_in_the_folder(tmp_path):
-    narrowed = {"precision": "fp16", "io_precision": "fp32", "batch": [4, 16], "streams": [1, 2]}
-    effort = {"processes": 2, "duration": 0.3, "soak": 2, "budget": 90}
+    narrowed = {"precision": "fp16", "io_precision": "fp32", "batch": [4, 16], "streams": 2}
+    effort = {"processes": 2, "duration": 0.3, "soak": 2}
     found = trtscope.optimize("builtin:encoder", p99_ms=3, output=tmp_path / "deploy", **narrowed, **effort)
     print(found.summary)
     best, rows = found.best, open_store().rows()

@@ -50,6 +50,7 @@ class Session(contextlib.ExitStack):
         }
         self._batches = {size: batch for size, batch in smaller.items() if self.server.takes(batch)}
         self._batches[trial.batch_size] = inputs
+        self.batch_sizes = list(self._batches) if trial.case.gather else [1]  # in requests
         self._memory_bytes: dict[int, int | None] = {}
         self._grow(1)
         self._first = [runner.outputs() for runner in self.server.runners[0]]
@@ -58,7 +59,7 @@ class Session(contextlib.ExitStack):
 
     def measure(self, point: Point, processes: int, seed: int) -> Load:
         self._grow(point.streams)
-        scheduler = Scheduler(self.server.streams, point.streams, list(self._batches) if self._case.gather else [1])
+        scheduler = Scheduler(self.server.streams, point.streams, self.batch_sizes)
         executions = [Executions(first) for first in self._first]
         with self._watching(scheduler, executions):  # Some faults need requests that overlap, and are rare even then.
             scheduler.keep_busy(_WARM_UP_S)
