@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from trtscope_collector.backends.interface import LoadRequest
 from trtscope_collector.cache import Cache, cache_key
 from trtscope_collector.measure.checks.accuracy import Accuracy
@@ -16,7 +18,7 @@ from trtscope_collector.measure.workers.prepare import Prepared
 from trtscope_collector.models.model import Reference
 from trtscope_results.capabilities import capabilities
 from trtscope_results.errors import UserError
-from trtscope_results.phases import COLD
+from trtscope_results.phases import COLD, SHAPE_CHANGE
 from trtscope_results.store.schema import Node
 
 _RUNTIME_CACHE_FILE = "kernels"
@@ -59,11 +61,19 @@ class Trials:
         """Whether kernels are compiled before timing, which is allowed if no cold start is timed."""
         return self._compiles and not self._case.times(COLD)
 
+    @property
+    def gathers_ahead(self) -> bool:
+        """Whether those kernels include a load's smaller batches, which would hide what a change of shape costs."""
+        return self.compiles_ahead and self._case.gather and not self._case.times(SHAPE_CHANGE)
+
+    def for_compiling(self) -> Trial:
+        return replace(self.for_timing(), case=replace(self._case, gather=self.gathers_ahead))
+
     def for_a_start(self) -> Trial:
         return self._trial(self._case.runtime_cache)
 
     def for_timing(self) -> Trial:
-        return self._trial(self._case.runtime_cache or self.compiles_ahead)
+        return self._trial(self._case.runtime_cache or self.compiles_ahead, self.gathers_ahead)
 
     def for_load(self) -> Trial:
         """Return the trial for a load. It times no start, so its many contexts share compiled kernels."""
@@ -72,8 +82,7 @@ class Trials:
     def keep_kernels(self, kernels: bytes | None, gathered: bool = False) -> None:
         """Cache the compiled kernels. `gathered` says that they include those of the smaller batches."""
         if kernels is not None:
-            for key in {self._key(False), self._key(gathered)}:
-                self._cache.get(key, lambda folder: (folder / _RUNTIME_CACHE_FILE).write_bytes(kernels))
+            self._cache.get(self._key(gathered), lambda folder: (folder / _RUNTIME_CACHE_FILE).write_bytes(kernels))
 
     def _key(self, gathered: bool) -> str:
         engine, gpu, plan = self._outcome.engine, self._outcome.gpu, self._outcome.plan

@@ -148,20 +148,20 @@ class Sweep:
                 outcome.after_build = _start(task, task.builder, task.trials.for_a_start())
 
     def _compile_kernels(self, tasks: list[_Task]) -> None:
-        """Compile in parallel, for a load's smaller batches too. If the GPU has no room, a case compiles when timed.
+        """Compile the cases' kernels in parallel. If the GPU has no room, a case compiles when it is timed.
 
         A process that has built an engine takes three times the CPU to compile it, so fresh ones do.
         """
-        compiling = [task for task in tasks if task.trials.for_load().lacks_kernels]
+        compiling = [task for task in tasks if task.trials.for_timing().lacks_kernels]
         if compiling:
             self._doing("Compiling kernels for", [task.plan for task in compiling])
         with contextlib.ExitStack() as stack:
             workers = [stack.enter_context(task.fresh_worker()) for task in compiling]
             for task, worker in zip(compiling, workers, strict=True):
-                worker.submit(open_session, task.trials.for_load())
+                worker.submit(open_session, task.trials.for_compiling())
             for task, worker in zip(compiling, workers, strict=True):
                 with worker, contextlib.suppress(UserError):
-                    task.trials.keep_kernels(worker.result(), task.case.gather)
+                    task.trials.keep_kernels(worker.result(), task.trials.gathers_ahead)
 
     def _time(self, task: _Task, monitor: Monitor | None, reused: ReusedWorker) -> None:
         self._doing("Timing", [task.plan])
