@@ -1,7 +1,5 @@
 """docs/columns.md, from the columns' own descriptions. To rewrite it: python -m tests.column_docs"""
 
-from collections import defaultdict
-
 import msgspec
 
 from tests.cli import ROOT
@@ -29,11 +27,7 @@ SECTIONS = {
 
 
 def listing(pairs):
-    """Columns with one description share a line."""
-    names = defaultdict(list)
-    for name, meaning in pairs:
-        names[meaning].append(f"`{name}`")
-    return "\n".join(f"- {', '.join(each)}: {meaning}" for meaning, each in names.items())
+    return "\n".join(f"- `{name}`: {meaning}" for name, meaning in pairs)
 
 
 def fields(struct):

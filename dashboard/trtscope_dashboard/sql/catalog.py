@@ -77,9 +77,9 @@ _DERIVED = {
     "speedup_high": "The most that they allow.",
     "compute_speedup": "The same ratio for compute time.",
     "torch_id": "The id of the fastest eager PyTorch row that is at least as precise, at the same batch and shapes.",
-    "speedup_over_torch": "That row's median latency over this row's.",
+    "speedup_over_torch": "The eager row's median latency over this row's.",
     "torch_compile_id": "The same for `torch.compile`.",
-    "speedup_over_torch_compile": "That row's median latency over this row's.",
+    "speedup_over_torch_compile": "The `torch.compile` row's median latency over this row's.",
 }
 
 _OF_NOTES = {

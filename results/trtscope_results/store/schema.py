@@ -118,13 +118,13 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
     cuda_graph: Annotated[Flag, _is("Whether a CUDA graph was asked for.")] = None
     tf32: Annotated[Flag, _is("Whether FP32 layers were allowed to use TF32.")] = None
     power_mode: Annotated[Text, _is("A Jetson's nvpmodel power mode.")] = None
-    keep_fp32: Annotated[Text, _is("The operators and nodes that this flag named.")] = None
-    keep_fp16: Annotated[Text, _is("The operators and nodes that this flag named.")] = None
+    keep_fp32: Annotated[Text, _is("The operators and nodes that `--keep-fp32` named.")] = None
+    keep_fp16: Annotated[Text, _is("The operators and nodes that `--keep-fp16` named.")] = None
     shape_profile: Annotated[Text, _is("The min, opt and max shapes of an engine built for a range.")] = None
-    workspace_mib: Annotated[Count, _is("That setting of the builder, if it was given.")] = None
-    optimization_level: Annotated[Count, _is("That setting of the builder, if it was given.")] = None
+    workspace_mib: Annotated[Count, _is("The builder's limit on scratch memory, if given.")] = None
+    optimization_level: Annotated[Count, _is("The builder's optimization level, if given.")] = None
     sparsity: Annotated[Text, _is("`enable` if sparse kernels were allowed, or trtexec's `force`; else NULL.")] = None
-    aux_streams: Annotated[Count, _is("That setting of the builder, if it was given.")] = None
+    aux_streams: Annotated[Count, _is("The most auxiliary streams, if given.")] = None
     hardware_compatible: Annotated[Text, _is("`ampere+`, or trtexec's `same compute capability`; else NULL.")] = None
     version_compatible: Annotated[Flag, _is("True if built for later TensorRTs too, else NULL.")] = None
     weakly_typed: Annotated[Flag, _is("True for `--weakly-typed`; else NULL, as in every import.")] = None
@@ -177,30 +177,30 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
     latency_min_ms: Annotated[Number, _is("The fastest request.")] = None
     latency_mean_ms: Annotated[Number, _is("The mean latency.")] = None
     latency_p50_ms: Annotated[Number, _is("Median time of one request: copy in, infer, copy out, wait.")] = None
-    latency_p90_ms: Annotated[Number, _is("That percentile of latency; NULL without enough timings.")] = None
-    latency_p95_ms: Annotated[Number, _is("That percentile of latency; NULL without enough timings.")] = None
-    latency_p99_ms: Annotated[Number, _is("That percentile of latency; NULL without enough timings.")] = None
+    latency_p90_ms: Annotated[Number, _is("90th percentile of latency; NULL without enough timings.")] = None
+    latency_p95_ms: Annotated[Number, _is("95th percentile of latency; NULL without enough timings.")] = None
+    latency_p99_ms: Annotated[Number, _is("99th percentile of latency; NULL without enough timings.")] = None
     latency_max_ms: Annotated[Number, _is("The slowest request.")] = None
-    latency_p50_low_ms: Annotated[Number, _is("An end of that latency's 95% interval.")] = None
-    latency_p50_high_ms: Annotated[Number, _is("An end of that latency's 95% interval.")] = None
-    latency_p99_low_ms: Annotated[Number, _is("An end of that latency's 95% interval.")] = None
-    latency_p99_high_ms: Annotated[Number, _is("An end of that latency's 95% interval.")] = None
+    latency_p50_low_ms: Annotated[Number, _is("Lower end of the median latency's 95% interval.")] = None
+    latency_p50_high_ms: Annotated[Number, _is("Upper end of the median latency's 95% interval.")] = None
+    latency_p99_low_ms: Annotated[Number, _is("Lower end of the p99 latency's 95% interval.")] = None
+    latency_p99_high_ms: Annotated[Number, _is("Upper end of the p99 latency's 95% interval.")] = None
     compute_mean_ms: Annotated[Number, _is("The mean compute time.")] = None
     compute_p50_ms: Annotated[Number, _is("Median time of the inference alone, between CUDA events.")] = None
-    compute_p90_ms: Annotated[Number, _is("That percentile of compute time.")] = None
-    compute_p95_ms: Annotated[Number, _is("That percentile of compute time.")] = None
-    compute_p99_ms: Annotated[Number, _is("That percentile of compute time.")] = None
-    compute_p50_low_ms: Annotated[Number, _is("An end of the median compute time's 95% interval.")] = None
-    compute_p50_high_ms: Annotated[Number, _is("An end of the median compute time's 95% interval.")] = None
+    compute_p90_ms: Annotated[Number, _is("90th percentile of compute time.")] = None
+    compute_p95_ms: Annotated[Number, _is("95th percentile of compute time.")] = None
+    compute_p99_ms: Annotated[Number, _is("99th percentile of compute time.")] = None
+    compute_p50_low_ms: Annotated[Number, _is("Lower end of the median compute time's 95% interval.")] = None
+    compute_p50_high_ms: Annotated[Number, _is("Upper end of the median compute time's 95% interval.")] = None
     compute_cv_percent: Annotated[Number, _is("Standard deviation of compute time over its mean.")] = None
     enqueue_p50_ms: Annotated[Number, _is("Median time that the host took to launch the inference.")] = None
-    h2d_p50_ms: Annotated[Number, _is("Median time of that copy between host and device.")] = None
-    d2h_p50_ms: Annotated[Number, _is("Median time of that copy between host and device.")] = None
+    h2d_p50_ms: Annotated[Number, _is("Median time of copying the inputs to the device.")] = None
+    d2h_p50_ms: Annotated[Number, _is("Median time of copying the outputs back.")] = None
     cpu_time_ms: Annotated[Number, _is("Mean CPU time of the process for one request, over all its threads.")] = None
     items_per_s: Annotated[Number, _is("Items a second on one stream, queued back to back without copies.")] = None
-    probe_latency_p50_ms: Annotated[Number, _is("That median in the other launch mode, by a short probe.")] = None
-    probe_compute_p50_ms: Annotated[Number, _is("That median in the other launch mode, by a short probe.")] = None
-    probe_enqueue_p50_ms: Annotated[Number, _is("That median in the other launch mode, by a short probe.")] = None
+    probe_latency_p50_ms: Annotated[Number, _is("Median latency in the other launch mode, by a short probe.")] = None
+    probe_compute_p50_ms: Annotated[Number, _is("Median compute time in the other launch mode.")] = None
+    probe_enqueue_p50_ms: Annotated[Number, _is("Median launch time in the other launch mode.")] = None
 
     steady_latency_p50_ms: Annotated[Number, _is("On a `shape_change` row, the same requests if the shape stays.")] = (
         None
@@ -210,8 +210,8 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
     # On `load` rows. Latency runs from when a request was due. It is NULL unless `load_outcome` is `steady`.
     offered_per_s: Annotated[Number, _is("Items that arrived a second; NULL where every stream was kept busy.")] = None
     served_per_s: Annotated[Number, _is("Items that were answered a second, copies included.")] = None
-    served_low_per_s: Annotated[Number, _is("An end of the served rate's 95% interval.")] = None
-    served_high_per_s: Annotated[Number, _is("An end of the served rate's 95% interval.")] = None
+    served_low_per_s: Annotated[Number, _is("Lower end of the served rate's 95% interval.")] = None
+    served_high_per_s: Annotated[Number, _is("Upper end of the served rate's 95% interval.")] = None
     load_outcome: Annotated[Text, _is("`steady`, `overloaded` (the device) or `generator_late` (the host).")] = None
     load_note: Annotated[Text, _is("Why a load has no p99 or a search no answer, or that batches were padded.")] = None
     wait_mean_ms: Annotated[Number, _is("Mean time from when a request was due until it was launched.")] = None
@@ -236,18 +236,18 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
     engine_bytes: Annotated[Count, _is("The size of the engine file.")] = None
     context_memory_bytes: Annotated[Count, _is("The device memory that an execution context needs.")] = None
     gpu_memory_bytes: Annotated[Count, _is("The engine's GPU memory. NULL on a Jetson, or in a reused worker.")] = None
-    input_bytes: Annotated[Count, _is("Bytes of those tensors that each request copies.")] = None
-    output_bytes: Annotated[Count, _is("Bytes of those tensors that each request copies.")] = None
+    input_bytes: Annotated[Count, _is("Bytes that each request copies in.")] = None
+    output_bytes: Annotated[Count, _is("Bytes that each request copies out.")] = None
     power_w: Annotated[Number, _is("Mean power while sampling; NULL if that took under a second.")] = None
     energy_per_item_mj: Annotated[Number, _is("Millijoules for each item while sampling.")] = None
 
     # Layers: shares of profiled time, from 0 to 1. What is missing from 1 ran in other or unknown types.
     layer_count: Annotated[Count, _is("How many layers the engine has.")] = None
-    fp32_time_share: Annotated[Number, _is("Share of layer time in that type. TF32 counts as FP32.")] = None
-    fp16_time_share: Annotated[Number, _is("Share of layer time in that type. TF32 counts as FP32.")] = None
-    bf16_time_share: Annotated[Number, _is("Share of layer time in that type. TF32 counts as FP32.")] = None
-    int8_time_share: Annotated[Number, _is("Share of layer time in that type. TF32 counts as FP32.")] = None
-    fp8_time_share: Annotated[Number, _is("Share of layer time in that type. TF32 counts as FP32.")] = None
+    fp32_time_share: Annotated[Number, _is("Share of layer time in FP32 or TF32.")] = None
+    fp16_time_share: Annotated[Number, _is("Share of layer time in FP16.")] = None
+    bf16_time_share: Annotated[Number, _is("Share of layer time in BF16.")] = None
+    int8_time_share: Annotated[Number, _is("Share of layer time in INT8.")] = None
+    fp8_time_share: Annotated[Number, _is("Share of layer time in FP8.")] = None
     reformat_time_share: Annotated[Number, _is("Share of layer time spent only converting types or layouts.")] = None
 
     # Output check, the same on every row of a case
@@ -282,8 +282,8 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
     quality: Annotated[Number, _is("The engine's score. Without labels, FP32's answers are the labels.")] = None
     reference_quality: Annotated[Number, _is("The FP32 model's score.")] = None
     quality_loss_percent: Annotated[Number, _is("What the engine loses, as a share of that. A gain is below 0.")] = None
-    quality_loss_low_percent: Annotated[Number, _is("An end of the loss's paired 95% interval.")] = None
-    quality_loss_high_percent: Annotated[Number, _is("An end of the loss's paired 95% interval.")] = None
+    quality_loss_low_percent: Annotated[Number, _is("Lower end of the loss's paired 95% interval.")] = None
+    quality_loss_high_percent: Annotated[Number, _is("Upper end of the loss's paired 95% interval.")] = None
     quality_kl_divergence: Annotated[Number, _is("For `language`: the mean KL divergence from FP32, in nats.")] = None
     quality_changed_items: Annotated[Count, _is("How many items' answers, or queries', differ from FP32's.")] = None
     quality_changes: Annotated[Text, _is("The 10 worst of them, one a line, each with both answers.")] = None
@@ -309,8 +309,8 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
     trtexec_command: Annotated[Text, _is("The command that builds and times the same case with trtexec.")] = None
 
     # Lists
-    latency_samples_ms: Annotated[list[float] | None, _is("Every such timing, process after process.")] = None
-    compute_samples_ms: Annotated[list[float] | None, _is("Every such timing, process after process.")] = None
+    latency_samples_ms: Annotated[list[float] | None, _is("Every latency, process after process.")] = None
+    compute_samples_ms: Annotated[list[float] | None, _is("Every compute time, process after process.")] = None
     process_timing_counts: Annotated[list[int] | None, _is("How many of those timings each process gave.")] = None
     next_latencies_ms: Annotated[list[float] | None, _is("The 20 requests after the first: each one's median.")] = None
     io_tensors: Annotated[list[IoTensor] | None, _is("The engine's inputs and outputs.")] = None
