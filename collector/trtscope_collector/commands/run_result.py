@@ -6,8 +6,11 @@ from collections.abc import Sequence
 
 from trtscope_results.choice.advice import baselines_of
 from trtscope_results.choice.answer import Recommendation, answer
-from trtscope_results.choice.choose import Choice, choose
+from trtscope_results.choice.choose import Choice
 from trtscope_results.choice.excluded import left_out
+from trtscope_results.choice.searched import choose_as_searched
+from trtscope_results.comparable.latest import latest
+from trtscope_results.standing.rules import Standings
 from trtscope_results.store.schema import Row
 from trtscope_results.text.figures import figure, ms
 from trtscope_results.text.gains import gains
@@ -21,24 +24,13 @@ def result_sentences(rows: Sequence[Row]) -> list[str]:
         by_model[row.model].append(row)
     found = []
     for model, own in by_model.items():
-        choices = _choices(own)
+        choices = choose_as_searched(latest(own), Standings.among(own))
         for choice in choices:
             shapes = f" ({choice.shapes_label})" if len({each.item_shapes for each in choices}) > 1 else ""
             device = f" on {choice.device}" if len({each.device for each in choices}) > 1 and choice.device else ""
             best, subject = answer(choice).best, f"{model}{shapes}{device}"
             found.append((best is not None, _best(subject, best, choice) if best else _none(subject, choice)))
     return [sentence for _, sentence in sorted(found, key=lambda each: each[0])]
-
-
-def _choices(rows: Sequence[Row]) -> list[Choice]:
-    """Choose within the p99 that was searched for on each device and size of item, if any was."""
-    budgets_ms = {(row.device, row.item_shapes): row.p99_budget_ms for row in rows if row.p99_budget_ms}
-    return [
-        choice
-        for budget_ms in sorted({math.inf, *budgets_ms.values()})
-        for choice in choose(rows, budget_ms)
-        if budgets_ms.get((choice.device, choice.item_shapes), math.inf) == budget_ms
-    ]
 
 
 def _best(subject: str, best: Recommendation, choice: Choice) -> str:

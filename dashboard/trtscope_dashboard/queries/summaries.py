@@ -13,8 +13,8 @@ from trtscope_dashboard.queries.reader import Reader
 from trtscope_results.choice.answer import Answer, answer
 from trtscope_results.choice.choose import Choice, choose
 from trtscope_results.choice.fastest import Fastest, fastest_settings
-from trtscope_results.comparable.latest import recency
-from trtscope_results.phases import LOAD, WARM
+from trtscope_results.choice.searched import choose_as_searched
+from trtscope_results.phases import WARM
 from trtscope_results.standing.rules import Standings
 from trtscope_results.standing.wording import Standing
 from trtscope_results.store.schema import Row
@@ -23,7 +23,6 @@ from trtscope_results.store.series import series_id
 TREND_POINTS = 30
 
 Trends = dict[str, list[float | None]]  # By series.
-_Place = tuple[str | None, str | None]  # A device and item shapes.
 
 
 @dataclass(frozen=True)
@@ -135,14 +134,10 @@ def _by_model(rows: Iterable[Row], models: set[str], standings: Standings) -> di
 def _on_devices(
     rows: Sequence[Row], passing: Sequence[Row], standings: Standings, asked_ms: float | None
 ) -> list[OnDevice]:
-    budgets = searched_budgets(rows, standings)
-    if asked_ms is not None:
-        budgets = {(row.device, row.item_shapes): asked_ms for row in rows}
+    choices = choose_as_searched(rows, standings) if asked_ms is None else choose(rows, asked_ms, standings=standings)
     lines = defaultdict(list)
-    for budget_ms in {math.inf, *budgets.values()}:
-        for choice in choose(rows, budget_ms, standings=standings):
-            if budgets.get((choice.device, choice.item_shapes), math.inf) == budget_ms:
-                lines[choice.device].append(Line.of(choice))
+    for choice in choices:
+        lines[choice.device].append(Line.of(choice))
     faults = not_ok(passing, standings)
     return [
         OnDevice(
@@ -150,12 +145,6 @@ def _on_devices(
         )
         for device in sorted(lines, key=lambda device: (device is None, device))
     ]
-
-
-def searched_budgets(rows: Sequence[Row], standings: Standings) -> dict[_Place, float]:
-    """The p99 budget of the newest current search in each place, so that the answer is the one that its run gave."""
-    searches = sorted(standings.current(LOAD.rows(rows)), key=recency)
-    return {(row.device, row.item_shapes): row.p99_budget_ms for row in searches if row.p99_budget_ms}
 
 
 def _most_measured_first(line: Line) -> tuple[bool, int]:

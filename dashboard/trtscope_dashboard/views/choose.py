@@ -15,7 +15,7 @@ from trtscope_dashboard.charts.choice import (
     choice_chart,
 )
 from trtscope_dashboard.queries import answers
-from trtscope_dashboard.queries.summaries import Line, searched_budgets
+from trtscope_dashboard.queries.summaries import Line
 from trtscope_dashboard.widgets import serving_cards
 from trtscope_dashboard.widgets.basic import parts, plots
 from trtscope_dashboard.widgets.basic.markup import Html, show, tag
@@ -31,6 +31,7 @@ from trtscope_results.choice.answer import answer
 from trtscope_results.choice.choose import AGREEMENT, MEAN_COSINE, Choice, Floor, p99_bound_ms
 from trtscope_results.choice.costs import cost_lines
 from trtscope_results.choice.excluded import left_out
+from trtscope_results.choice.searched import searched_budgets
 from trtscope_results.standing.wording import NOT_PROVEN
 from trtscope_results.store.schema import Row
 from trtscope_results.text.labels import Labels

@@ -5,7 +5,6 @@ import numbers
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 from trtscope_results.choice.demand import NO_DEMAND, Demand
 from trtscope_results.choice.excluded import Excluded, excluded_by
@@ -86,8 +85,7 @@ def choose(
         if least is not None and not (isinstance(least, numbers.Real) and 0 <= least <= 1):
             raise UsageError(f"The least {floor.name} is {least!r}. Give a number from 0 to 1, such as 0.99.")
     if standings is None:
-        standings = Standings(latest(rows), history=partial(list, rows))
-        rows = latest(rows)
+        standings, rows = Standings.among(rows), latest(rows)
 
     warm, barred = [], {}
     for stored in WARM.rows(rows):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from trtscope_results.comparable.alike import SOFTWARE_COLUMNS, MeasuredAgain, case_of, software_of, work_of
-from trtscope_results.comparable.latest import LaterFailures, could_not_open, failure_applies_to, recency
+from trtscope_results.comparable.latest import LaterFailures, could_not_open, failure_applies_to, latest, recency
 from trtscope_results.comparable.loads import Curve, curves
 from trtscope_results.comparable.notes import NO_NOTES, Notes
 from trtscope_results.phases import LOAD, WARM
@@ -67,6 +67,11 @@ class Standings:
             if row.status in ("failed", "invalid"):
                 self._broken[_model(row)].append(row)
         self._measured_phases = {(case_of(row), row.phase) for row in rows if not WARM.has(row)}
+
+    @classmethod
+    def among(cls, rows: Sequence[Row]) -> "Standings":
+        """Judge the latest of these rows, as if a store had only them."""
+        return cls(latest(rows), history=lambda: rows)
 
     def of(self, row: Row) -> Standing:
         if row.id not in self._known:
