@@ -8,6 +8,7 @@ import sys
 
 from tests.benchmarks.fresh_runs import fresh_runs
 from tests.benchmarks.gpu_runs import empty_cache, hardware, served_trial, timed, verdict
+from trtscope_results.choice.advice import load_label
 from trtscope_results.choice.answer import answer
 from trtscope_results.choice.choose import choose
 from trtscope_results.store.store import open_store
@@ -15,13 +16,16 @@ from trtscope_results.store.store import open_store
 MODELS = ["builtin:encoder=1.5", "builtin:resnet50=3"]
 
 
+def sweep(options):
+    return "--precision", options.precision, "--batch", options.batch, "--streams", options.streams
+
+
 def grid_best(model, p99_ms, options, flags):
     """The grid's rates are from one process each, as a user's would be. The winner's is confirmed in several."""
-    sweep = "--precision", options.precision, "--batch", options.batch, "--streams", options.streams
     with empty_cache() as folder:
         store = "--results", folder / "grid"
         found, seconds = timed(
-            "run", model, *sweep, "--gather", "--p99-ms", p99_ms, "--quick", "--phases=warm", *store, *flags
+            "run", model, *sweep(options), "--gather", "--p99-ms", p99_ms, "--quick", "--phases=warm", *store, *flags
         )
         (choice,) = choose(open_store(store[1]).rows(), p99_ms)
     print(hardware(found["rows"][0]))
@@ -43,9 +47,9 @@ def benchmark(model, p99_ms, options, flags):
     assert sizings, "No setting of the grid holds the p99."
     most_per_s = max(each.held_per_s for each in sizings)
     print(f"The grid, {grid_s:.0f} s: {theirs.setting} at {theirs.per_s:,.0f}; the highest is {most_per_s:,.0f}")
-    narrowed = ["--batch", options.batch, "--streams", options.streams] if options.narrow else []
+    print(", ".join(f"{load_label(each.row)}: {each.held_per_s:,.0f}" for each in sizings[:5]))
     with empty_cache() as folder:
-        asked = "--precision", options.precision, "--p99-ms", p99_ms, *narrowed, *flags
+        asked = "--p99-ms", p99_ms, *(sweep(options) if options.narrow else ()), *flags
         found, ours_s = timed("optimize", model, *asked, "--output", folder / "deploy", "--results", folder / "ours")
         print(found["summary"])
         assert found["best"], "It found nothing."
@@ -59,10 +63,10 @@ def benchmark(model, p99_ms, options, flags):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=MODELS)
-    parser.add_argument("--precision", default="fp32,fp16,bf16")
+    parser.add_argument("--precision", default="fp32,fp16,bf16", help="The grid's.")
     parser.add_argument("--batch", default="1,4,16,32", help="The grid's.")
     parser.add_argument("--streams", default="1,2,4", help="The grid's.")
-    parser.add_argument("--narrow", action="store_true", help="Hold `optimize` to the grid's batches and streams.")
+    parser.add_argument("--narrow", action="store_true", help="Hold `optimize` to the grid's settings.")
     parser.add_argument("--runs", type=int, default=10)
     end = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
     options = parser.parse_args(sys.argv[1:end])
