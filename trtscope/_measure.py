@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
 from trtscope_collector.cache import Cache
-from trtscope_collector.measure.run import Listener, Run, cases_to_run, measure_cases
+from trtscope_collector.measure.run import Listener, Run, Work, measure_cases
 from trtscope_collector.models.data.spool import with_spooled_data
 from trtscope_collector.precision.tuning.result import Tuned
 from trtscope_collector.precision.tuning.run import tune_model
@@ -59,10 +59,10 @@ def measure(
         trtscope.Error: A setting, the only model or the store is at fault. Nothing was measured.
     """
     targets, given = as_files(models, example, settings)
-    cases, alone, refusal = cases_to_run(targets, given, shard, spell=str)
+    work = Work.read(targets, given, shard, spell=str)
     run = Run()
     with _listener(progress) as listener:
-        measure_cases(cases, alone, open_store(results), run, listener, resume, shard is not None, refusal)
+        measure_cases(work, open_store(results), run, listener, resume)
     return run
 
 

@@ -16,7 +16,7 @@ from trtscope_collector.measure.engines import get_engine
 from trtscope_collector.measure.load.serving import open_session
 from trtscope_collector.measure.outcome import Outcome, Trials
 from trtscope_collector.measure.plan import Planner
-from trtscope_collector.measure.run import Listener, Run, measure_cases
+from trtscope_collector.measure.run import Listener, Run, Work, measure_cases
 from trtscope_collector.measure.workers.prepare import prepare_data, prepare_model
 from trtscope_collector.measure.workers.process import Budget, Worker
 from trtscope_collector.models.shapes import bind_shapes
@@ -64,7 +64,7 @@ class _LoadClock(Listener):
 def search_ours(model, *flags):
     """The rows of a search, and its wall time: busy streams, bisection and confirmation, with their processes."""
     run, clock = Run(), _LoadClock()
-    measure_cases(_cases(model, flags), True, open_store(), run, clock)
+    measure_cases(Work(_cases(model, flags), is_one_model=True), open_store(), run, clock)
     assert all(row.is_timed for row in run.rows), {row.error for row in run.rows}
     return [row for row in run.rows if row.p99_budget_ms], time.perf_counter() - clock.began
 

@@ -16,7 +16,7 @@ from tests.cli import collect, command, measure
 from tests.in_process import answer
 from tests.onnx_files import save_model
 from trtscope_collector.cache import Cache
-from trtscope_collector.measure.run import Listener, Run, measure_cases
+from trtscope_collector.measure.run import Listener, Run, Work, measure_cases
 from trtscope_collector.measure.workers.survey import is_marked_timing_only
 from trtscope_collector.suite.command import case_command, with_full_paths
 from trtscope_collector.suite.load import load_cases
@@ -45,7 +45,7 @@ def run_while(change, model, **flags):
             change()
 
     cases = load_cases([str(model)], {"backend": "cpu", "quick": True, "phases": "warm", **flags})
-    measure_cases(cases, True, open_store(), run := Run(), Changing())
+    measure_cases(Work(cases, is_one_model=True), open_store(), run := Run(), Changing())
     return run.rows
 
 

@@ -6,7 +6,7 @@ import pytest
 from tests.cli import collect
 from tests.models.test_shapes import bind, specs
 from trtscope_collector.measure.dry_run import dry_run
-from trtscope_collector.measure.run import cases_to_run
+from trtscope_collector.measure.run import Work
 from trtscope_collector.models.data.inputs import check_data, make_inputs
 from trtscope_collector.models.model import InputSpec
 from trtscope_collector.models.shapes import bind_shapes, full_profile
@@ -144,5 +144,5 @@ def test_a_dry_run_names_the_models_that_misfit_or_cannot_be_checked(awkward):
 
 def test_a_shard_is_not_refused_for_another_shards_dimension(awkward):
     files = [str(awkward / f"{name}.onnx") for name in ("empty_cache", "fixed_batch")]
-    shards = [cases_to_run(files, {"dim": "past=8", "precision": "fp32"}, f"{n}/2")[0] for n in (1, 2)]
+    shards = [Work.read(files, {"dim": "past=8", "precision": "fp32"}, f"{n}/2").cases for n in (1, 2)]
     assert {case.name: case.dims for (case,) in shards} == {"empty_cache": {"past": 8}, "fixed_batch": {}}

@@ -39,16 +39,14 @@ def run(
     from trtscope_collector.commands import summary
     from trtscope_collector.commands.progress import Progress, Stopped, stop_on_signals
     from trtscope_collector.measure.dry_run import dry_run as check_shapes
-    from trtscope_collector.measure.run import Run, cases_to_run, measure_cases
+    from trtscope_collector.measure.run import Run, Work, measure_cases
     from trtscope_results.store.store import open_store
 
-    cases, alone, refusal = cases_to_run(targets, given_settings(settings), shard)
+    work = Work.read(targets, given_settings(settings), shard)
     store = open_store(results)
     say(f"Store: {store}")
     if dry_run:
-        if refusal:
-            raise refusal
-        checked = check_shapes(cases)
+        checked = check_shapes(work.accepted_cases())
         for model, reason in checked.unchecked.items():
             say(f"The shapes of {model} were not checked. {reason}")
         summary.print_cases(checked.cases, as_json)
@@ -61,7 +59,7 @@ def run(
     stop_on_signals()
     try:
         with Progress() as progress:
-            measure_cases(cases, alone, store, measured, progress, resume, shard is not None, refusal)
+            measure_cases(work, store, measured, progress, resume)
         exit_code = int(not measured.ok)
     except Stopped as stopped:
         say("Stopped. Every finished case is stored.")

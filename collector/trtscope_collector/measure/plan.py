@@ -94,7 +94,7 @@ class Planner:
     def plan(self, cases: Sequence[Case], is_shard: bool = False) -> list[Plan]:
         """Plan and validate the cases, dropping any that turn out to repeat another's work.
 
-        A shard skips the checks of node names and phases, which `cases_to_run` has made on the whole suite.
+        A shard skips the checks of node names and phases, which `Work.read` has made on the whole suite.
         """
         plans: dict[bytes, Plan] = {}
         for case in cases:

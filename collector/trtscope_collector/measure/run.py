@@ -75,55 +75,61 @@ class Listener:
         pass
 
 
-def cases_to_run(
-    targets: Sequence[str], settings: Mapping[str, object], shard: str | None, spell: Callable[[str], str] = flag_name
-) -> tuple[list[Case], bool, UsageError | None]:
-    """Return this shard's cases, whether one model was named alone, and why a sharded suite is refused, if it is."""
-    cases = load_cases(targets, settings, spell)
-    alone = len({case.model for case in cases}) == 1 and not targets[0].lower().endswith(".toml")
-    if shard is not None:
+@dataclass(frozen=True)
+class Work:
+    """The cases that one command is to measure."""
+
+    cases: Sequence[Case]
+    is_one_model: bool  # Whether one model was named, and no suite.
+    is_shard: bool = False
+    refusal: UsageError | None = None  # Of the whole suite, which a shard's own cases may not show.
+
+    @classmethod
+    def read(
+        cls,
+        targets: Sequence[str],
+        settings: Mapping[str, object],
+        shard: str | None = None,
+        spell: Callable[[str], str] = flag_name,
+    ) -> "Work":
+        cases = load_cases(targets, settings, spell)
+        is_one_model = len({case.model for case in cases}) == 1 and not targets[0].lower().endswith(".toml")
+        if shard is None:
+            return cls(cases, is_one_model)
         share = parse_shard(shard)
         try:
-            cases = checked_for_shards(cases)[share]
+            return cls(checked_for_shards(cases)[share], is_one_model, is_shard=True)
         except UsageError as refusal:
             if not cases[share]:
                 raise
-            return cases[share], alone, refusal
-    return cases, alone, None
+            return cls(cases[share], is_one_model, is_shard=True, refusal=refusal)
+
+    def accepted_cases(self) -> Sequence[Case]:
+        if self.refusal:
+            raise self.refusal
+        return self.cases
 
 
-def measure_cases(
-    cases: Sequence[Case],
-    alone: bool,
-    store: Store,
-    run: Run,
-    listener: Listener,
-    resume: str | None = None,
-    is_shard: bool = False,
-    refusal: UsageError | None = None,
-) -> None:
+def measure_cases(work: Work, store: Store, run: Run, listener: Listener, resume: str | None = None) -> None:
     """Add each case to the store and to `run` as it finishes, so that an interruption loses none.
 
-    If a model that was named `alone` cannot be opened, or no model fits, that is bad input: only the cases that
-    have been timed before get rows. `resume` names the run:
-    the cases that it has stored already are added to `run`, and not measured.
+    If the only model cannot be opened, or no model fits, that is bad input: only the cases that have been timed before
+    get rows. `resume` names the run: the cases that it has stored already are added to `run`, and not measured.
     """
     if resume is not None:
         run.run_id = named_run_id(resume)
-    if not cases:
+    if not work.cases:
         listener.say("This shard has no cases.")
         return
     cache = Cache.from_environment()
     prepare_store(store, listener)
     planner = Planner(cache, listener.say)
     try:
-        if refusal:
-            raise refusal
-        plans = planner.plan(cases, is_shard)
-        if alone and plans[0].inspected is None and isinstance(plans[0].failure, CaseFailedError):
+        plans = planner.plan(work.accepted_cases(), work.is_shard)
+        if work.is_one_model and plans[0].inspected is None and isinstance(plans[0].failure, CaseFailedError):
             raise UsageError(str(plans[0].failure))
     except UsageError as error:
-        if not (failures := failures_with_history(cases, error, planner, store, run.run_id)):
+        if not (failures := failures_with_history(work.cases, error, planner, store, run.run_id)):
             raise
         _store(failures, store, run, listener)
         return
