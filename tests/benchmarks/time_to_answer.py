@@ -13,9 +13,13 @@ def main():
     with empty_cache():
         sweep = ("--precision", ",".join(PRECISIONS), "--batch", ",".join(map(str, ITERATIONS)))
         rows, ours_s = run_ours("builtin:resnet50", *sweep, "--quick", "--phases=warm")
-        models = [converted_resnet50(precision) for precision in PRECISIONS]
-        theirs_s = sum(run_polygraphy(model, *effort) for model in models for effort in ITERATIONS.items())
-    print(hardware(rows[0]))
+        print(f"{hardware(rows[0])}: ours took {ours_s:.1f} s")
+        theirs_s = 0
+        for precision in PRECISIONS:
+            model = converted_resnet50(precision)
+            for batch, iterations in ITERATIONS.items():
+                theirs_s += (seconds := run_polygraphy(model, batch, iterations))
+                print(f"Polygraphy, {precision} at batch {batch}: {seconds:.1f} s")
     print(
         f"Ours {ours_s:.1f} s, Polygraphy {theirs_s:.1f} s: {ours_s / theirs_s:.2f}  {verdict(ours_s <= theirs_s / 5)}"
     )
