@@ -58,6 +58,15 @@ def test_a_gathered_batch_is_checked_against_its_own_items(trial):
         assert (check.output_check, check.output_repeatable) == ("fail", True)
 
 
+def test_a_smaller_batch_that_goes_wrong_on_a_second_stream_is_found_by_busy_streams(trial):
+    with Session(replace(trial, case=replace(trial.case, gather=True))) as session:
+        session.server.grow(2, list(session._batches.values()), graphs=False)
+        spoil(session.server.runners[1][0], calls={5})
+        checks = [session.measure(Point(count), 1, 0).check for count in (1, 2)]
+    assert [check.output_check for check in checks] == ["pass", "fail"]
+    assert checks[1].output_spread == pytest.approx(0.1, rel=0.2)  # as for that item alone
+
+
 @pytest.mark.parametrize(("factor", "outcome"), [(1 + 1e-6, "pass"), (1.1, "fail"), (np.nan, "fail")])
 def test_a_soak_catches_one_wrong_execution_among_all(trial, factor, outcome, monkeypatch):
     with Session(trial) as session:

@@ -1,6 +1,7 @@
 """The worker's side: an engine that stays loaded while the supervisor asks for one point after another."""
 
 import contextlib
+import dataclasses
 import gc
 import math
 from collections.abc import Iterator
@@ -10,9 +11,9 @@ from msgspec.structs import replace
 
 from trtscope_collector.backends.choice import open_backend
 from trtscope_collector.backends.interface import Arrays
-from trtscope_collector.measure.checks.output_check import Executions, OutputCheck, worst_check
+from trtscope_collector.measure.checks.output_check import Executions, OutputCheck, judged, worst_check
 from trtscope_collector.measure.load.arrivals import poisson_arrivals, typical_arrivals
-from trtscope_collector.measure.load.points import Load, Point, arrival_count, sampling_s, summarized
+from trtscope_collector.measure.load.points import Load, Point, arrival_count, sampling_s, significant, summarized
 from trtscope_collector.measure.load.scheduler import Scheduler, Served
 from trtscope_collector.measure.load.soak import OutputWatch, Soak
 from trtscope_collector.measure.timing.phases import Trial
@@ -21,7 +22,7 @@ from trtscope_collector.models.tensors import Array
 from trtscope_results.stats.percentiles import TIMINGS_NEEDED
 from trtscope_results.stats.stopping import MAX_SAMPLING_S, MAX_TIMINGS
 
-_WARM_UP_S, _PROBE_S = 0.1, 0.03
+_WARM_UP_S, _PROBE_S, _EACH_SMALLER_BATCH_S = 0.1, 0.03, 0.2
 
 _session: "Session | None" = None
 
@@ -58,11 +59,16 @@ class Session(contextlib.ExitStack):
         gc.disable()  # A collection would make the generator late.
 
     def measure(self, point: Point, processes: int, seed: int) -> Load:
+        are_new_streams = point.streams not in self._memory_bytes
         self._grow(point.streams)
         scheduler = Scheduler(self.server.streams, point.streams, self.batch_sizes)
         executions = [Executions(first) for first in self._first]
-        with self._watching(scheduler, executions):  # Some faults need requests that overlap, and are rare even then.
-            scheduler.keep_busy(_WARM_UP_S)
+        # Some faults need requests that overlap, and are rare even then. Each batch size has kernels of its own.
+        for count in range(1, len(self.batch_sizes)) if are_new_streams else ():
+            self._watch(
+                dataclasses.replace(scheduler, sizes=self.batch_sizes[:count]), _EACH_SMALLER_BATCH_S, executions
+            )
+        self._watch(scheduler, _WARM_UP_S, executions)
         if point.soak:
             load = self._soak(scheduler, point, seed, executions)
         else:
@@ -78,6 +84,10 @@ class Session(contextlib.ExitStack):
     def _grow(self, count: int) -> None:
         self.server.grow(count, list(self._batches.values()), self._trial.wants_graph)
         self._memory_bytes.setdefault(count, self.server.memory_bytes())
+
+    def _watch(self, scheduler: Scheduler, seconds: float, into: list[Executions]) -> None:
+        with self._watching(scheduler, into):
+            scheduler.keep_busy(seconds)
 
     @contextlib.contextmanager
     def _watching(self, scheduler: Scheduler, into: list[Executions]) -> Iterator[OutputWatch]:
@@ -143,14 +153,19 @@ class Session(contextlib.ExitStack):
 
     def _check(self, executions: list[Executions]) -> OutputCheck:
         *smaller, whole = executions
-        return worst_check([self._trial.check(whole, self._reference), *map(self._check_smaller, smaller)])
+        return worst_check(
+            [self._trial.check(whole, self._reference), *map(self._check_smaller, smaller, self._batches)]
+        )
 
-    def _check_smaller(self, executions: Executions) -> OutputCheck:
-        """Check a smaller batch as the first items of the whole one, whose other items are taken to be right."""
+    def _check_smaller(self, executions: Executions, size: int) -> OutputCheck:
+        """Check a smaller batch as the first items of the whole one, whose right items must not dilute its error."""
         reference = self._reference or {}
         if all(_is_part(each[name], reference.get(name)) for each in executions.distinct for name in each):
             executions.distinct = [_completed(each, reference) for each in executions.distinct]
-            return self._trial.check(executions, reference)
+            check, scale = self._trial.check(executions, reference), math.sqrt(self._trial.batch_size / size)
+            error, spread = significant(check.output_error and scale * check.output_error), scale * check.output_spread
+            undiluted = replace(check, output_error=error, output_spread=significant(spread) or 0)
+            return judged(undiluted, self._trial.precision, self._case.max_error)
         return self._trial.check(executions, None)
 
     def _padding_note(self, point: Point) -> str | None:
