@@ -90,7 +90,7 @@ class Converter:
             (folder / _FACTS_FILE).write_bytes(msgspec.json.encode(self._facts(conversion)))
 
         # The key has what the ranges decided, and not the ranges: one engine still serves all the shapes of a profile.
-        parts = [self._source_key(), self._native_io, case.keep_fp32, self.safeguards]
+        parts = [self._source_key(), self.precision, self._native_io, case.keep_fp32, self.safeguards]
         if self.is_quantized:
             data = self._binding.shapes, _hashes(case.calibration, case.inputs)
             parts += [self._runtime, case.keep_fp16, case.calibration_method, case.smoothing, data]
@@ -218,8 +218,9 @@ class Converter:
             return {}
 
     def _source_key(self) -> object:
+        """What decides `graph`. INT8 and FP8 start from the same one, and so share their safeguards."""
         fixed = {name: value.tolist() for name, value in self._fixed.items()}
-        return _REVISION, self._model.hash, self.precision, self._float_type, self._batch_axes, fixed
+        return _REVISION, self._model.hash, self.is_quantized, self._float_type, self._batch_axes, fixed
 
     def _facts(self, conversion: Conversion) -> dict[str, Any]:
         facts: dict[str, Any] = {}

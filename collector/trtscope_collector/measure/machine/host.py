@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import resource
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,6 +11,7 @@ _MOST_WORKERS = 16
 # A build's peak: the builder's own memory, and several copies of the weights in it and in the reference.
 _WORKER_BYTES = 1500 * 2**20
 _COPIES_OF_WEIGHTS = 10
+_WORKERS_THAT_RUN_A_MODEL = 6  # One for each precision, and one for the reference.
 
 # The mount, the files of the limit and the usage, and how `memory.stat` marks a total over the groups below.
 _CGROUP_V1 = ("sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_")
@@ -53,6 +55,14 @@ def resident_memory_bytes() -> int | None:
 
 def parallel_workers(model_bytes: int) -> int:
     """How many workers may prepare such a model at once."""
+    return _at_once(_WORKER_BYTES + _COPIES_OF_WEIGHTS * model_bytes)
+
+
+def parallel_runs() -> int:
+    """How many threads may run a model that this process has run once. Other workers may be doing the same."""
+    return _at_once(_WORKERS_THAT_RUN_A_MODEL * 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+
+
+def _at_once(each_bytes: int) -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    room = free_memory_bytes() // (_WORKER_BYTES + _COPIES_OF_WEIGHTS * model_bytes)
-    return max(min(cores, room, _MOST_WORKERS), 1)
+    return max(min(cores, free_memory_bytes() // each_bytes, _MOST_WORKERS), 1)

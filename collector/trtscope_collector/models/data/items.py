@@ -20,6 +20,7 @@ from trtscope_collector.models.data.inputs import (
     numbered_batch,
     take_items,
 )
+from trtscope_collector.models.graph.in_parallel import run_each
 from trtscope_collector.models.model import Model, Reference, Selection
 from trtscope_collector.models.reference.original import Original
 from trtscope_collector.models.reference.outputs import REVISION
@@ -140,11 +141,18 @@ class JudgedItems:
         layout = _Layout(self.batch_size, list(known_outputs[0]), axes, original.selections)
         regrouped = earlier.regrouped(layout) if earlier else iter(())
         agree = all(_are_same(each, next(regrouped, {})) for each in known_outputs)
-        done, ready = 0, itertools.chain(known_outputs, regrouped if agree else ())
+
+        def with_outputs(batch: Batch, outputs: dict[str, Array] | None) -> JudgedBatch:
+            is_full = batch.item_count == self.batch_size
+            return JudgedBatch(batch, outputs if outputs and is_full else original.run(batch.inputs, batch.token_mask))
+
+        later = zip(batches, itertools.chain(regrouped if agree else (), itertools.repeat(None)), strict=False)
+        judged = itertools.chain(
+            map(JudgedBatch, first, known_outputs), run_each(lambda pair: with_outputs(*pair), later)
+        )
         with (folder / _OUTPUTS_FILE).open("wb") as file:
-            for batch in itertools.chain(first, batches):
-                is_ready = batch.item_count == self.batch_size or done < len(first) * self.batch_size
-                outputs = (is_ready and next(ready, None)) or original.run(batch.inputs, batch.token_mask)
+            done = 0
+            for batch, outputs in judged:
                 for name in layout.names:
                     np.save(file, outputs[name])
                 done += batch.item_count

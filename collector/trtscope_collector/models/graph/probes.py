@@ -6,6 +6,7 @@ import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper
 
 from trtscope_collector.models.graph.graph import Graph, replace_nodes
+from trtscope_collector.models.graph.in_parallel import run_each
 from trtscope_collector.models.graph.runtime import Session, is_plugin
 from trtscope_collector.models.graph.scopes import all_graphs, subgraphs, with_inner_nodes
 from trtscope_collector.models.tensors import Array
@@ -33,8 +34,7 @@ def watch(graph: Graph, names: Collection[str], batches: Iterable[Mapping[str, A
         return
     _drop_unneeded_nodes(body)
     session = Session.of(probe)
-    for batch in batches:
-        found = session.run(batch)
+    for found in run_each(session.run, batches):
         yield from ((name, found[name]) for name in plain)
         for values, index in logs:
             yield from _read_log(found[values], found[index], inner)
