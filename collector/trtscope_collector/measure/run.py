@@ -140,7 +140,7 @@ def measure_cases(work: Work, store: Store, run: Run, listener: Listener, resume
         if stored:
             listener.say(f"Skipping {counted(len(stored), 'case')} that the run {resume} has stored.")
     try:
-        measure_plans(plans, cache, store, run, listener)
+        measure_plans(plans, Sweep(cache, listener.say, listener.doing, listener.advanced), store, run, listener)
     except UserError as error:
         if not run.rows:
             raise
@@ -158,7 +158,7 @@ def prepare_store(store: Store, listener: Listener) -> None:
 
 def measure_plans(
     plans: Sequence[Plan],
-    cache: Cache,
+    sweep: Sweep,
     store: Store,
     run: Run,
     listener: Listener,
@@ -166,7 +166,6 @@ def measure_plans(
 ) -> None:
     """Measure and store each case. `is_enough` is asked after each, and may leave out the rest."""
     listener.planned(plans)
-    sweep = Sweep(cache, listener.say, listener.doing, listener.advanced)
     with contextlib.closing(sweep.measure(plans)) as outcomes:
         for outcome in outcomes:
             if isinstance(outcome.failure, CacheFullError):

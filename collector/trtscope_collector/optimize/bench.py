@@ -15,6 +15,7 @@ from trtscope_collector.measure.outcome import Outcome
 from trtscope_collector.measure.plan import FileHashes, Plan, Planner
 from trtscope_collector.measure.rows.case_rows import outcome_rows
 from trtscope_collector.measure.run import Listener, Run, measure_plans
+from trtscope_collector.measure.sweep import Sweep
 from trtscope_collector.measure.workers.worker import Advance
 from trtscope_collector.optimize.known import Known
 from trtscope_collector.optimize.request import Request
@@ -82,6 +83,7 @@ class DeviceBench:
         self._request, self._store, self._run, self._clock = request, store, run, clock
         self.cache = Cache.from_environment()
         self._planner = Planner(self.cache, clock.say)
+        self._sweep = Sweep(self.cache, clock.say, clock.doing, clock.advanced)
         first = plan_alone(request.first_case(), self._planner)
         self.case, self._is_as_given = first.case, first.is_as_given
         self.space, self.left_out = request.space(first)  # The second says why a precision has no row.
@@ -162,7 +164,7 @@ class DeviceBench:
     def _measure(self, plans: Sequence[Plan], is_enough: Callable[[], bool] = lambda: False) -> None:
         if plans:
             self._clock.check()
-            measure_plans(plans, self.cache, self._store, self._run, self._clock, is_enough)
+            measure_plans(plans, self._sweep, self._store, self._run, self._clock, is_enough)
 
     def _rows(self) -> list[Row]:
         return [*self._stored, *self._run.rows]

@@ -12,7 +12,7 @@ from trtscope_collector.backends.interface import Arrays, LoadRequest, Stopwatch
 from trtscope_collector.cache import Cache
 from trtscope_collector.measure.checks.accuracy import Accuracy, AccuracyTally
 from trtscope_collector.measure.plan import Plan
-from trtscope_collector.measure.workers.prepare import Prepared, usable_model
+from trtscope_collector.measure.workers.prepare import Prepared, prepare_data, usable_model
 from trtscope_collector.measure.workers.worker import announce_progress
 from trtscope_collector.models.model import Reference
 from trtscope_collector.models.tensors import load_arrays
@@ -31,7 +31,7 @@ def needs_simulated_rounding(plan: Plan) -> bool:
     return (has_own or plan.precision in ("fp16", "bf16")) and not capabilities(plan.platform.backend).true_16_bit
 
 
-def needs_evaluation(plan: Plan, reference: Reference) -> bool:
+def needs_evaluation(plan: Plan) -> bool:
     """Whether the items need a run of their own. If not, the check of the timed batch covers them all."""
     has_more_items = plan.binding is not None and (plan.checked_items or 0) > plan.binding.batch_size
     return bool(plan.case.eval) or has_more_items or needs_simulated_rounding(plan)
@@ -44,6 +44,12 @@ def judged_items(plan: Plan, reference: Reference, cache: Cache) -> "JudgedItems
     model = usable_model(plan.case, plan.inspected, plan.binding, cache)
     progress = functools.partial(announce_progress, "Running the reference")
     return JudgedItems(model, plan.case, plan.binding, reference, cache, progress)
+
+
+def prepare_items(plan: Plan, cache: Cache) -> None:
+    """Put the reference's outputs for all the items in the cache."""
+    assert plan.inspected is not None and plan.binding is not None
+    judged_items(plan, prepare_data(plan.case, plan.inspected, plan.binding, cache), cache)
 
 
 def measure_accuracy(
