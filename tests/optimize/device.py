@@ -23,12 +23,13 @@ class Device:
     """`bumpy` makes some batch sizes slower than their neighbours, so that the rate has several peaks.
 
     `lossy` are precisions that lose quality until tuned. `wrong` are batches whose FP16 engine goes wrong in a soak
-    on several streams, and `sagging` is the share of its rate that a load holds through a soak.
+    on several streams, and `racy` are precisions that do so in any load. `sagging` is the share of its rate that a
+    load holds through a soak.
     """
 
-    def __init__(self, space, seed=0, bumpy=False, speeds=None, lossy=(), wrong=(), sagging=1.0, seconds=None):
+    def __init__(self, space, seed=0, bumpy=False, speeds=None, lossy=(), wrong=(), racy=(), sagging=1.0, seconds=None):
         self.space, self.lossy, self.wrong, self.sagging, self.seconds = space, lossy, wrong, sagging, seconds
-        self._seed, self._bumpy = seed, bumpy
+        self._seed, self._bumpy, self._racy = seed, bumpy, racy
         self._launch_ms, self._item_ms = self._drawn(0.15, 0.5, "launch"), self._drawn(0.02, 0.09, "item")
         self._speeds = {"fp32": 0.5, "fp16": 1, "bf16": 0.9, "int8": self._drawn(0.7, 1.6, "int8"), "fp8": 0.7}
         self._speeds |= speeds or {}
@@ -98,6 +99,9 @@ class Device:
             rows = [warm, *(row for streams in job.streams for row in self._load_rows(warm, job, streams))]
             if job.confirms and job.candidate.batch in self.wrong and job.streams > (1,):
                 rows[1:] = [replace(row, **INVALID, output_repeatable=False) for row in rows[1:]]
+            if job.candidate.variant.precision in self._racy:
+                wrong = INVALID | {"output_repeatable": False}
+                rows = [replace(row, **wrong) if (row.streams or 1) > 1 else row for row in rows]
             self._candidates |= {row.id: job.candidate for row in rows}
             self.rows += rows
             self._known = None

@@ -91,6 +91,24 @@ def test_a_winner_that_goes_wrong_in_its_soak_gives_way_to_the_next():
     assert device.known.is_settled(device.known.best)
 
 
+def test_a_precision_that_goes_wrong_on_streams_gives_way_to_one_that_does_not():
+    device = searched(speeds={"int8": 0.3}, racy=["fp16"])
+    assert (device.known.best.row.precision, device.known.best.row.streams > 1) == ("bf16", True)
+    assert "FP16: its outputs go wrong on several streams." in said(device)
+
+
+def test_if_all_go_wrong_on_streams_the_answer_says_to_use_one():
+    device = searched(speeds={"int8": 0.3}, racy=["fp16", "bf16"])
+    assert (device.known.best.row.streams, device.known.is_settled(device.known.best)) == (1, True)
+    assert "Use no more: on 2 or 4, its outputs go wrong." in said(device)
+
+
+def test_a_setting_that_would_only_tie_with_a_simpler_one_is_not_searched():
+    jobs = searched(speeds={"int8": 1}).jobs
+    assert {Variant("int8"), Variant("fp16", "native")} <= {job.candidate.variant for job in jobs if job.streams}
+    assert {job.candidate.variant for job in jobs if job.searches} == {Variant("fp16")}
+
+
 def test_a_rate_that_its_soak_breaks_is_not_the_answer():
     first, device = searched().known.best, searched(sagging=0.9)
     assert device.known.is_settled(device.known.best)

@@ -57,6 +57,12 @@ class Known:
     def loads(self, candidate: Candidate, streams: int) -> list[Row]:
         return self._loads.get((candidate, streams), [])
 
+    def wrong_streams(self, candidate: Candidate) -> list[int]:
+        """The counts of streams on which an engine that is right alone gave wrong outputs."""
+        loads = self._loads.items() if self.is_sound(candidate) else ()
+        own = {streams: rows for (each, streams), rows in loads if each == candidate and streams > 1}
+        return sorted(streams for streams, rows in own.items() if any(row.status == "invalid" for row in rows))
+
     def busy(self) -> dict[tuple[Candidate, int], float]:
         """The items a second of each candidate and count of busy streams that may be recommended."""
         found = {}

@@ -4,10 +4,18 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Protocol
 
 from trtscope_collector.optimize.known import Known
-from trtscope_collector.optimize.prediction import predicted_per_s
+from trtscope_collector.optimize.prospects import (
+    PREDICTION_ERROR,
+    Load,
+    expected_rates,
+    highest,
+    is_worth_trying,
+    stands_in,
+)
 from trtscope_collector.optimize.space import Candidate, Job, Space, Variant
 from trtscope_results.choice.answer import Recommendation
 from trtscope_results.choice.serving import TIED_RATES
@@ -15,17 +23,14 @@ from trtscope_results.comparable.loads import holds
 
 _SCREENING_BATCH = 8  # At batch 1 launches hide what a precision gains.
 _FIRST_BATCH_WITHOUT_A_BUDGET = 16
-_LONGEST_BATCH_MS = 2000.0  # Without a budget, no batch is tried that is likely to take longer.
 _RUNGS_PAST_THE_BEST = 2  # One is not enough: a rate may dip at one batch size and rise at the next.
 _MAY_OVERTAKE = 1.2  # A precision that is this much slower at one batch may be the faster at another.
+_MAY_OVERTAKE_ON_STREAMS = 1.5  # The same, if only it can use several streams.
 _WORTH_TUNING = 1.1  # Tuning gives back some speed, so it takes this lead.
-_PREDICTION_ERROR = 1.15
 _SEARCHES_AT_ONCE, _MOST_SEARCHES, _MOST_FRUITLESS_SEARCHES = 3, 5, 9
 _AFTER_A_MISS = (0.85, 0.6, 0.3)  # of the rate that a soak did not hold. Its checks weigh most on a tiny model.
 _MOST_CONFIRMATIONS = 10
 _SHARE_FOR_EXPLORING = 0.6  # of the time. The rest is kept for confirming.
-
-Load = tuple[Candidate, int]  # with its count of streams
 
 
 class Bench(Protocol):
@@ -88,9 +93,9 @@ class Search:
         if left := list(filter(None, map(self._known.left_of, new))):
             self._bench.measure(left, is_enough)
 
-    def _explore(self, jobs: Iterable[Job]) -> None:
+    def _explore(self, jobs: Iterable[Job], is_any_left: Callable[[], bool] = lambda: True) -> None:
         """Keep streams busy. Once there is a load to confirm, leave the time that confirming takes."""
-        self._measure(jobs, lambda: not self._has_time() and bool(self._known.busy()))
+        self._measure(jobs, lambda: not is_any_left() or (not self._has_time() and bool(self._known.busy())))
 
     # Precisions
 
@@ -152,21 +157,26 @@ class Search:
         if not self._space.has_budget:
             return _FIRST_BATCH_WITHOUT_A_BUDGET
         fitting = screened.batch * self._space.p99_ms / 3 / self._latency_ms(screened)
-        return int(min(max(fitting, 1), 2 * _FIRST_BATCH_WITHOUT_A_BUDGET))
+        return int(min(max(math.sqrt(2) * fitting, 1), 2 * _FIRST_BATCH_WITHOUT_A_BUDGET))
 
     def _climb(self, variant: Variant, batch: int, reach: int = _RUNGS_PAST_THE_BEST) -> None:
         """Keep streams busy at the batches around the best one, until that has stopped moving."""
         ladder = [size for size in self._space.batches if self._bench.takes(Candidate(variant, size))]
         place = max((place for place, size in enumerate(ladder) if size <= batch), default=0)
         wanted, tried = set(range(place - reach, place + reach + 1)), set[int]()
-        while places := [each for each in sorted(wanted - tried) if self._is_worth_trying(variant, ladder, each)]:
+        while places := [
+            each for each in sorted(wanted - tried) if is_worth_trying(self._known, variant, ladder, each)
+        ]:
             if tried and not self._has_time():
                 return
             tried.update(places)
             likeliest_first = sorted(places, key=lambda each: abs(each - place))
-            self._explore(Job(Candidate(variant, ladder[each]), self._space.streams) for each in likeliest_first)
-            expected = self._expected(variant)
-            rates = {each: _highest(expected, Candidate(variant, ladder[each])) for each in tried}
+            self._explore(
+                (Job(Candidate(variant, ladder[each]), self._space.streams) for each in likeliest_first),
+                partial(self._is_any_left, variant, ladder, places),
+            )
+            expected = expected_rates(self._known, variant)
+            rates = {each: highest(expected, Candidate(variant, ladder[each])) for each in tried}
             if not any(rates.values()):
                 wanted = set(range(max(tried)))
                 continue
@@ -176,34 +186,23 @@ class Search:
                 if rates[edge] > TIED_RATES * rates.get(edge - step, math.inf):
                     wanted.add(edge + step)
 
-    def _is_worth_trying(self, variant: Variant, ladder: Sequence[int], place: int) -> bool:
-        if not 0 <= place < len(ladder):
-            return False
-        timings, batch = self._known.timings(variant), ladder[place]
-        if place == 0 or not timings.alone_ms or batch <= timings.alone_ms[0][0]:
-            return True
-        below = self._known.warm.get(Candidate(variant, ladder[place - 1]))
-        if below and not below.is_timed and batch > timings.alone_ms[-1][0]:  # Most likely it ran out of memory.
-            return False
-        return timings.latency_ms(batch) <= (1.5 * self._space.p99_ms if self._space.has_budget else _LONGEST_BATCH_MS)
-
-    def _expected(self, only: Variant | None = None) -> dict[Load, float]:
-        """Each load's likely rate, the highest first. Without a budget that is its busy rate."""
-        known, space = self._known, self._space
-        busy = {load: per_s for load, per_s in known.busy().items() if only in (None, load[0].variant)}
-        if space.has_budget:
-            timings = {variant: known.timings(variant) for variant in {each.variant for each, _ in busy}}
-            for each, streams in busy:
-                arguments = each.batch, streams, space.gathers(each.batch), space.p99_ms
-                busy[each, streams] = predicted_per_s(timings[each.variant], *arguments)
-        return dict(sorted(busy.items(), key=lambda item: (-item[1], item[0][0].batch, item[0][1])))
+    def _is_any_left(self, variant: Variant, ladder: Sequence[int], places: Iterable[int]) -> bool:
+        jobs = {place: Job(Candidate(variant, ladder[place]), self._space.streams) for place in places}
+        known = self._known
+        return any(known.left_of(job) and is_worth_trying(known, variant, ladder, place) for place, job in jobs.items())
 
     def _try_rivals(self, leader: Candidate, screened: Sequence[Candidate]) -> None:
-        """At the best batch, try the precisions that came close and the other I/O types. They are built together."""
-        limit_ms = _MAY_OVERTAKE * self._latency_ms(leader)
+        """At the best batch, try the precisions that came close and the other I/O types. They are built together.
+
+        If the leader goes wrong on several streams, a slower precision that does not may serve more.
+        """
+        known, space = self._known, self._space
+        is_held_back = any(known.wrong_streams(each) for each in known.warm if each.variant == leader.variant)
+        limit_ms = (_MAY_OVERTAKE_ON_STREAMS if is_held_back else _MAY_OVERTAKE) * self._latency_ms(leader)
         close = [each.variant for each in screened if self._latency_ms(each) <= limit_ms]
+        close += [Variant(each, space.io_precisions[0]) for each in space.spare_precisions if is_held_back]
         self._challenge([*close, *self._with_each_io_type(leader.variant)], screened)
-        if best := next(iter(self._expected()), None):
+        if best := next(iter(expected_rates(self._known)), None):
             self._challenge(self._with_each_io_type(best[0].variant), ())
 
     def _with_each_io_type(self, variant: Variant) -> list[Variant]:
@@ -212,22 +211,24 @@ class Search:
 
     def _challenge(self, variants: Sequence[Variant], screened: Sequence[Candidate]) -> None:
         barred = {each.variant for each in screened if not self._known.is_sound(each)}
-        best, per_s = next(iter(self._expected().items()), (None, 0))
+        best, per_s = next(iter(expected_rates(self._known).items()), (None, 0))
         batch = best[0].batch if best else self._space.batches[0]
         rivals = [Candidate(each, batch) for each in variants if each not in barred]
         self._explore(Job(each, self._space.streams) for each in rivals)
-        expected = self._expected()
-        winner = max(rivals, key=lambda each: _highest(expected, each), default=None)
-        if winner and _highest(expected, winner) > TIED_RATES * per_s and self._has_time():
+        expected = expected_rates(self._known)
+        winner = max(rivals, key=lambda each: highest(expected, each), default=None)
+        if winner is None or (best and best[0].variant.precision == winner.variant.precision):
+            return  # Another I/O type does not move the best batch.
+        if highest(expected, winner) > TIED_RATES * per_s and self._has_time():
             self._climb(winner.variant, batch, reach=1)
 
     def _try_more_streams(self) -> None:
-        expected = self._expected()
+        expected = expected_rates(self._known)
         if not expected or len(self._space.streams) < 2:
             return
         (best, streams), per_s = next(iter(expected.items()))
         fewer, most = self._space.streams[-2:]
-        if streams == most and per_s > _PREDICTION_ERROR * expected.get((best, fewer), 0):
+        if streams == most and per_s > PREDICTION_ERROR * expected.get((best, fewer), 0):
             self._measure([Job(best, self._space.spare_streams)])
 
     # Rates
@@ -250,18 +251,20 @@ class Search:
         known = self._known
         if not self._space.has_budget:
             return []
-        expected, held = self._expected(), known.held()
+        expected, held = expected_rates(self._known), known.held()
         searched = self._searched | {load for load in expected if known.search_answer(*load)}
         left = [load for load in expected if load not in searched and self._may_hold(load, expected)]
+        hopeful = [*left, *(load for load in held if load in expected)]
+        left = [load for load in left if not any(stands_in(known, other, load, expected) for other in hopeful)]
         if not held:
-            likely = [load for load in left if expected[load] * _PREDICTION_ERROR >= expected[left[0]]]
+            likely = [load for load in left if expected[load] * PREDICTION_ERROR >= expected[left[0]]]
             return likely[:_SEARCHES_AT_ONCE] if len(self._searched) < _MOST_FRUITLESS_SEARCHES else []
         if not self._has_time() or len(self._searched | searched & held.keys()) >= _MOST_SEARCHES:
             return []
         # Measured rates lie under the predicted ones, since they keep a margin and a real device has a tail.
         scale = max((per_s / expected[load] for load, per_s in held.items() if expected.get(load)), default=1)
         to_beat = TIED_RATES * max(held.values())
-        return [load for load in left if expected[load] * min(scale, 1) * _PREDICTION_ERROR > to_beat][:2]
+        return [load for load in left if expected[load] * min(scale, 1) * PREDICTION_ERROR > to_beat][:2]
 
     def _may_hold(self, load: Load, expected: dict[Load, float]) -> bool:
         return expected[load] > 0 or self._latency_ms(load[0]) <= self._space.p99_ms
@@ -315,7 +318,3 @@ class Search:
                 self._measure([Job(Candidate(Variant("fp32", self._space.io_precisions[0]), winner.batch))])
             self._bench.measure_baselines(winner)
         self.not_tried.remove("baselines")
-
-
-def _highest(expected: dict[Load, float], candidate: Candidate) -> float:
-    return max((per_s for (each, _), per_s in expected.items() if each == candidate), default=0)

@@ -47,6 +47,8 @@ def answer_parts(known: Known) -> Iterator[Part]:
     yield "Rate", _rate(known, best)
     if not known.is_settled(best) and (safer := _best_settled(known)):
         yield "Safer", safer
+    if wrong := known.wrong_streams(known.candidates[best.row.id]):
+        yield "Streams", f"Use no more: on {' or '.join(map(str, wrong))}, its outputs go wrong."
     yield "Quality", _quality(best)
     if best.gains:
         yield "Gain", best.gains
@@ -122,6 +124,8 @@ def _why_it_lost(known: Known, own: Sequence[Candidate], winner: Candidate | Non
     if winner is None or known.best is None:
         quickest = min(sound, key=lambda each: known.latency_ms(each) or math.inf)
         return f"one request at batch {quickest.batch} takes {ms(known.latency_ms(quickest) or 0)}"
+    if (known.best.row.streams or 1) > 1 and any(map(known.wrong_streams, sound)):
+        return "its outputs go wrong on several streams"
     tuned = "once tuned, " if all(each.variant.tuning for each in sound) else ""
     rates = known.held() if known.space.has_budget else known.busy()
     if own_rates := [per_s for (each, _), per_s in rates.items() if each in sound]:
