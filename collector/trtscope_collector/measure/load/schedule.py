@@ -1,7 +1,6 @@
 """The supervisor's side: which points a case asks for, and the processes that measure them."""
 
 import contextlib
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -98,7 +97,7 @@ class LoadSchedule:
             streams = each.point.streams
             self.doing(f"Searching on {streams} stream{'s' * (streams != 1)} for")
             if each.failure is None:
-                tried[streams], to_confirm[streams] = self._narrow(each, p99_ms)
+                tried[streams], to_confirm[streams] = self._bisect(each, p99_ms)
             else:
                 tried[streams] = [Measured(Point(streams, searched=True), failure=each.failure)]
         attempt = 0
@@ -124,8 +123,8 @@ class LoadSchedule:
                 answer.wants_p99 = not (self.hopeless or _is_always_late(as_row(answer, self.case), p99_ms))
         return steps, [each[-1] for each in tried.values()]
 
-    def _narrow(self, busy: Measured, p99_ms: float) -> tuple[list[Measured], list[float]]:
-        """Narrow the rate in one process. Return the points that were tried, and the rates to confirm in others."""
+    def _bisect(self, busy: Measured, p99_ms: float) -> tuple[list[Measured], list[float]]:
+        """Bisect the rate in one process. Return the points that were tried, and the rates to confirm in others."""
         search, steps = RateSearch(as_row(busy, self.case).served_per_s or 0), list[Measured]()
         if self.hopeless:  # One brief step replaces any earlier answer. So many sharers need few requests each.
             steps.append(Measured(Point(busy.point.streams, search.next_rate(), True)))
@@ -142,9 +141,8 @@ class LoadSchedule:
                 return steps, []
             row = as_row(step, self.case)
             # A confirmation is judged by the upper end of its interval, so a step is too.
-            has_p99 = assured_p99_ms(row) is not None
-            high_ms = rank_interval(sorted(step.processes[0].latencies_ms), 99)[1] if has_p99 else math.inf
-            search.record(rate, high_ms / p99_ms)
+            latencies_ms = sorted(step.processes[0].latencies_ms)
+            search.record(rate, holds(row, p99_ms) and rank_interval(latencies_ms, 99)[1] <= p99_ms)
             if row.load_outcome == "steady" and (row.latency_p99_ms is None or _is_always_late(row, p99_ms)):
                 break  # A lower rate would have fewer requests yet, or none faster.
         return steps, search.rates_to_confirm()
