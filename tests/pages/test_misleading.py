@@ -20,6 +20,14 @@ def test_a_note_of_retirement_names_the_host_that_it_is_about():
     assert said.partition("The numbers")[2].index("host new") < said.partition("The numbers")[2].index("host a-old")
 
 
+def test_a_models_cold_start_is_its_engines_and_not_pytorchs():
+    for days, backend, first_ms in ((2, "tensorrt", 912.5), (1, "torch", 4123.5)):
+        cold = COLD | {"time_to_first_result_ms": first_ms}
+        open_store().append([days_ago(days, backend=backend), days_ago(days, backend=backend, **cold)])
+    drawn = page("model").partition("Cold against warm")[2].partition("What needs a look")[0]
+    assert "912" in drawn and "4123" not in drawn.replace(",", "")
+
+
 def test_a_floor_over_one_is_refused_and_not_quietly_lowered():
     open_store().append(EVALUATED)
     said = words(page("choose", agreement="99"))

@@ -80,8 +80,12 @@ def _by_device(own: Sequence[Row], work: Sequence[Row]) -> Html:
 
 
 def cold_and_warm_card(work: Sequence[Row]) -> Html | None:
-    """Draw the rows of every phase of one model, size of item and device, at their commonest batch size."""
-    if not (own := [row for row in WARM.rows(work) if row.is_timed]):
+    """Draw the rows of every phase of one model, size of item and device, at their commonest batch size.
+
+    A bar is named by its precision alone, so PyTorch's are drawn only where there is no engine.
+    """
+    timed = [row for row in WARM.rows(work) if row.is_timed]
+    if not (own := [row for row in timed if not row.is_baseline] or timed):
         return None
     batch = _commonest_batch(own)
     warm = {row.id for row in _one_of_each([row for row in own if row.batch_size == batch], "precision")}
