@@ -66,7 +66,7 @@ def at_hours(hours_of_day, days, ago, weekdays_only=False):
     midnight = datetime.now(timezone.utc).replace(hour=0, minute=0) - timedelta(days=ago)
     dates = [midnight - timedelta(days=age) for age in range(days)]
     return [
-        make_row(measured_at=date + timedelta(hours=hour))
+        make_row(measured_at=date + timedelta(hours=hour), run_id=f"{date} {hour}")
         for date in dates
         if not (weekdays_only and date.weekday() > 4)
         for hour in hours_of_day(date)

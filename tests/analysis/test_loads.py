@@ -2,6 +2,7 @@
 
 import shlex
 import uuid
+from datetime import timedelta
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 import trtscope
 from tests.in_process import answer, dashboard
-from tests.rows import INVALID, days_ago, failure, load_row, unopened
+from tests.rows import INVALID, days_ago, failure, load_row, nightly, unopened
 from trtscope_dashboard.analysis.alerts.remedies import remedies
 from trtscope_dashboard.analysis.alerts.slowdowns import yardstick
 from trtscope_dashboard.analysis.load_rows import shortfall
@@ -156,7 +157,7 @@ def test_the_history_says_of_each_point_what_its_row_says():
         found(warm, p99_ms=3.5, soak_s=9.0),
         found(warm, latency_p99_high_ms=None),
     ]
-    stored(rows)
+    stored(rows := [replace(row, run_id=row.id) for row in rows])
     points = Reader(open_store()).history()
     said = dict(
         zip(points["id"], points["shortfall"].astype(object).where(points["shortfall"].notna(), None), strict=True)
@@ -279,3 +280,10 @@ def test_a_side_that_only_loads_have_compares_loads():
     rows = case(1)
     (pair,) = stored(rows).compare("streams=1", "streams=4").pairs
     assert (series_id(pair.b), pair.verdict, pair.values) == (series_id(rows[1]), "faster", (2500, 9000))
+
+
+def test_a_setting_that_one_run_measured_again_and_again_is_one_point():
+    night = days_ago(2, latency_p50_ms=1.0)
+    probes = nightly([2.0, 2.1, 2.0, 1.9, 1.01], ago=1, gap=timedelta(seconds=20), run_id="one search")
+    open_store().append([night, *probes])
+    assert Reader(open_store()).history()["value"].tolist() == [1.0, 1.01]

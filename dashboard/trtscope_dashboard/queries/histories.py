@@ -17,6 +17,7 @@ from trtscope_dashboard.queries.index.files import OUTCOMES
 from trtscope_results.comparable.alike import WORK_COLUMNS
 from trtscope_results.phases import LOAD
 
+_AT_ONCE = np.timedelta64(1, "h")
 _POINTS = """
     SELECT series_key, context_key, row_address, id, measured_at, status, retracted, check_kind % 4 = 1 AS passed_check
     FROM passing ORDER BY series_key, measured_at, id
@@ -70,7 +71,7 @@ def read_history(
     }
     wanted = filters.replace(series_id=[*filters.series_id, *continued]) if filters.series_id else filters
     select = functools.partial(contents.index.select, wanted, with_retracted=with_retracted)
-    points, series = select(_POINTS), select(_SERIES)
+    points, series = _one_for_each_run(select(_POINTS)), select(_SERIES)
     addresses, places = points["row_address"].to_numpy(), frames.places_in(series, points, "series_key")
     frame = frames.history_frame(
         points,
@@ -83,6 +84,14 @@ def read_history(
         },
     )
     return frames.joined_series(frame, continued) if continued else frame
+
+
+def _one_for_each_run(points: pa.Table) -> pa.Table:
+    """Drop each sound point that its own run measured again at once, as `optimize` does: it is no night of its own."""
+    series, context, times = (points[name].to_numpy() for name in ("series_key", "context_key", "measured_at"))
+    again = np.flatnonzero((np.diff(series) == 0) & (np.diff(context) == 0) & (np.diff(times) < _AT_ONCE))
+    dropped = again[np.array(points["status"].take(again).to_pylist(), object) == "ok"]
+    return points.take(np.delete(np.arange(len(points)), dropped)) if len(dropped) else points
 
 
 def _load_columns(
