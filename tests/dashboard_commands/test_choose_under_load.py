@@ -157,6 +157,23 @@ def test_an_engine_that_went_wrong_on_another_device_is_offered_with_that_until_
     assert warning not in said("--where", f"'device={H100}'")
 
 
+def test_gathering_on_several_streams_is_doubted_if_a_smaller_batch_of_another_engine_went_wrong_there():
+    wrong = INVALID | {"output_repeatable": False}
+    small = [replace(row, **wrong) if row.streams == 4 else row for row in case({4: 9000}, engine_hash="a" * 64)]
+    lucky = case({1: 9000, 4: 30_000}, gather=True, batch_size=16)
+    open_store().append(lucky)
+    assert "idle-gpu" in dashboard("report").stdout and "wrong outputs" not in said()
+    open_store().append(small)
+    assert "An engine that runs the same batch sizes has given wrong outputs on 4 streams" in said()
+    assert "idle-gpu" not in dashboard("report").stdout
+
+
+def test_without_a_budget_no_setting_is_barred_for_the_size_of_its_requests():
+    open_store().append([*case({1: 2500}), *case({1: 9000}, batch_size=32), *case({1: 4000}, batch_size=4)])
+    assert "a request is 4 items" in said() or "a request is 32 items" in said()
+    assert "a request is" not in dashboard("choose", "resnet50").stdout
+
+
 @pytest.mark.parametrize("other", [{"engine_hash": "c" * 64}, {"backend_version": "99"}])
 def test_another_engines_fault_is_no_warning(other):
     choose(*case({1: 2500}), days_ago(2, device=H200, **INVALID, **other))

@@ -84,10 +84,14 @@ def explain(
                 observations.append(outputs.wrong_output(standings.of(row), peers))
             observations.append(quality.loses_quality(standings.of(row), standings.loss_limit(row)))
             for seen in filter(None, (*observations, outputs.wrong_in_another_run(standings.of(row)))):
-                if row.status != "ok" or not (seen.recommends and standings.of(seen.recommends).is_wrong):
+                if row.status != "ok" or not (seen.recommends and _is_doubted(seen.recommends, standings)):
                     groups[seen.code, seen.diagnosis].append(seen)
     labels = Labels(peers.rows)
     return sorted((_finding(group, labels, standings, with_layers) for group in groups.values()), key=_rank)
+
+
+def _is_doubted(row: Row, standings: Standings) -> bool:
+    return standings.of(row).is_wrong or bool((row.streams or 1) > 1 and standings.wrong_elsewhere(row))
 
 
 def _finding(group: list[Observation], labels: Labels, standings: Standings, with_layers: WithLayers) -> Finding:

@@ -45,6 +45,7 @@ conversion_of = attrgetter(*CONVERSION_COLUMNS)
 _engine, _data = attrgetter(*ENGINE_COLUMNS), attrgetter(*DATA_COLUMNS)
 _outcome = attrgetter(*SERIES_COLUMNS, *OUTCOME_COLUMNS)
 _place = attrgetter(*PLACE_COLUMNS)
+_kernels = attrgetter("model_hash", "precision", "backend_version", "device")
 
 
 class Evidence:
@@ -56,12 +57,15 @@ class Evidence:
         self._by_conversion: dict[object, list[Row]] = defaultdict(list)
         self._by_engine: dict[object, list[Row]] = defaultdict(list)
         self._invalid: dict[object, list[Row]] = defaultdict(list)
+        self._wrong_on_streams: dict[object, list[Row]] = defaultdict(list)
         for row in newest.values():
             self._by_engine[_engine(row)].append(row)
             if WARM.has(row) and row.checked_on and row.output_repeatable is not False:
                 self._by_conversion[conversion_of(row)].append(row)
             if row.status == "invalid" and row.engine_hash:
                 self._invalid[row.engine_hash, row.backend_version].append(row)
+            if row.output_repeatable is False and _streams(row) > 1:
+                self._wrong_on_streams[_kernels(row)].append(row)
 
     def best_check(self, row: Row) -> Row:
         """The check of this row's conversion on the best and newest data. It is the row itself if none is better."""
@@ -87,12 +91,18 @@ class Evidence:
         return max(found, key=recency, default=None)
 
     def wrong_elsewhere(self, row: Row) -> Row | None:
-        """A row in which the same engine file went wrong on more streams or another device, until a soak here."""
+        """A row in which the same engine file went wrong on more streams or another device, until a soak here.
+
+        Gathering runs every smaller batch, so on several streams a fault of another engine at such a batch counts too.
+        """
         here = self._by_engine.get(_engine(row), [])
         if any(soak.soak_s and soak.status == "ok" and _streams(soak) >= _streams(row) for soak in here):
             return None
         invalid = self._invalid.get((row.engine_hash, row.backend_version), [])
         found = [wrong for wrong in invalid if _engine(wrong) != _engine(row) or _is_engine_fault(wrong, here)]
+        if row.gather and _streams(row) > 1:
+            others = self._wrong_on_streams.get(_kernels(row), [])
+            found += [each for each in others if each.gather or (each.batch_size or 1) <= (row.batch_size or 1)]
         return max(found, key=recency, default=None)
 
 
