@@ -43,6 +43,7 @@ def test_it_confirms_what_choose_names_writes_the_folder_and_reuses_its_rows(mod
     assert (chosen.row.id, chosen.per_s) == (best["id"], best["held_per_s"])
     assert sorted(each.name for each in folder.iterdir()) == ["model.onnx", "nightly.toml", "summary.txt"]
     assert (folder / "summary.txt").read_text() == found["summary"] and "1 s soak" in " ".join(found["summary"].split())
+    assert found["summary"].startswith("mine (x:64) on ")
     (nightly,) = load_cases([str(folder / "nightly.toml")], {})
     assert (nightly.model, nightly.batch, nightly.gather, nightly.p99_ms) == (str(model), 4, True, 1500)
 

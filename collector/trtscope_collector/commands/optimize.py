@@ -8,8 +8,18 @@ import typer
 from trtscope_collector.commands import options
 from trtscope_collector.commands.options import given_settings, option, say, with_settings
 
+_HELPS = {
+    "precision": "The precisions to try. Default: fp32, fp16, int8 and fp8, and bf16 if fp16 goes wrong.",
+    "io_precision": "The I/O types to try. Default: fp32,native.",
+    "batch": "The batch sizes to choose from. Default: powers of two up to 256.",
+    "streams": "The counts of streams to choose from. Default: 1,2,4, and 8 if more still pay.",
+    "gather": "Whether single requests are gathered into batches. Default: on with --p99-ms.",
+    "rate": None,
+    "quick": None,
+}
 
-@with_settings(for_a_run=True)
+
+@with_settings(for_a_run=True, helps=_HELPS)
 def optimize(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="An ONNX file, builtin:NAME or a PyTorch model.")],
     output: Annotated[str, option("FOLDER", "Where to write the engine, its graph, a suite and the summary.")],

@@ -47,12 +47,19 @@ def given_settings(parameters: Mapping[str, object]) -> dict[str, object]:
     return {key: value for key, value in parameters.items() if key in SETTINGS and value not in (None, False, (), [])}
 
 
-def with_settings(*, for_a_run: bool) -> Callable[[F], F]:
-    """Give a command a flag for each setting, in place of its `**settings`. `build` takes those of an engine."""
+def with_settings(*, for_a_run: bool, helps: Mapping[str, str | None] | None = None) -> Callable[[F], F]:
+    """Give a command a flag for each setting, in place of its `**settings`. `build` takes those of an engine.
+
+    `helps` has a flag's own help in this command. With None it is hidden, and the command explains why it refuses it.
+    """
 
     def add_flags(command: F) -> F:
         own = [each for each in inspect.signature(command).parameters.values() if each.kind != each.VAR_KEYWORD]
-        flags = [_parameter(each, for_a_run) for each in SETTINGS.values() if for_a_run or each.stage != "run"]
+        flags = [
+            _parameter(each, for_a_run, (helps or {}).get(each.flag, each.help))
+            for each in SETTINGS.values()
+            if for_a_run or each.stage != "run"
+        ]
         parameters = sorted([*flags, *own], key=lambda each: each.kind)
         command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         command.__annotations__ = {each.name: each.annotation for each in parameters}
@@ -61,11 +68,13 @@ def with_settings(*, for_a_run: bool) -> Callable[[F], F]:
     return add_flags
 
 
-def _parameter(setting: Setting, sweeps: bool) -> inspect.Parameter:
+def _parameter(setting: Setting, sweeps: bool, help_text: str | None) -> inspect.Parameter:
     kind: Any = Texts if setting.repeatable or (sweeps and setting.sweep) else str | None
     if setting.metavar is None and not setting.sweep:
         kind = bool | None
-    flag = typer.Option(flag_name(setting.flag), metavar=setting.metavar or "[on,off]", help=setting.help)
+    flag = typer.Option(
+        flag_name(setting.flag), metavar=setting.metavar or "[on,off]", help=help_text, hidden=help_text is None
+    )
     return inspect.Parameter(
         setting.flag, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, flag]
     )

@@ -21,6 +21,7 @@ from trtscope_collector.optimize.known import Known
 from trtscope_collector.optimize.request import Request
 from trtscope_collector.optimize.space import Candidate, Job, Variant
 from trtscope_collector.precision.tuning.run import tune_model
+from trtscope_results.capabilities import QUANTIZED
 from trtscope_results.choice.choose import Choice
 from trtscope_results.comparable.alike import setting_of
 from trtscope_results.comparable.latest import latest
@@ -110,7 +111,10 @@ class DeviceBench:
         return self.known.choose_among(rows)
 
     def takes(self, candidate: Candidate) -> bool:
-        return self._plan(candidate) is not None
+        """Where 8 bits run between FP32 tensors, as on the CPU, native I/O would be the same engine again."""
+        variant, planned = candidate.variant, self._plan(candidate)
+        is_native_8_bit = variant.io_precision == "native" and variant.precision in QUANTIZED
+        return planned is not None and (planned[0].platform.capabilities.true_16_bit or not is_native_8_bit)
 
     def plan_of(self, job: Job) -> Plan:
         planned = self._plan(job.candidate)

@@ -12,7 +12,7 @@ from trtscope_collector.optimize.known import Known
 from trtscope_collector.optimize.request import Request
 from trtscope_collector.optimize.search import Search
 from trtscope_collector.optimize.space import Job
-from trtscope_collector.optimize.summary import Part, answer_parts, other_precisions, summary_text
+from trtscope_collector.optimize.summary import Part, answer_parts, other_precisions, summary_text, title
 from trtscope_results.choice.answer import QualityLoss, RateKind, Recommendation, answer
 from trtscope_results.errors import UsageError
 from trtscope_results.settings.table import flag_name
@@ -106,8 +106,7 @@ def optimize_model(
     parts = [*answer_parts(known), *_remarks(bench, search, stopped_by), *other_precisions(known, bench.left_out)]
     if files:
         parts.append(("Wrote", f"{folder}: {', '.join(files)}"))
-    device = f" on {known.choice.device}" if known.choice and known.choice.device else ""
-    summary = summary_text(bench.case.name + device, parts)
+    summary = summary_text(title(bench.case.name, known), parts)
     if files:
         write_summary(folder, summary)
     optimized = Optimized(

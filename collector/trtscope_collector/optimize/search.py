@@ -299,12 +299,13 @@ class Search:
         return is_new
 
     def _confirm_search(self, load: Load) -> None:
-        """Search in fresh processes, and soak the rate. If the soak broke it, try lower ones."""
+        """Search in fresh processes, and soak the rate. If that did not hold though a step did, try lower ones."""
         candidate, streams = load
         self._confirmed.add((load, None))
         self._measure([Job(candidate, (streams,), searches=True, confirms=True)])
         found = self._known.search_answer(*load)
-        if found and self._known.standings.of(found).is_recommendable and holds(found, self._space.p99_ms):
+        once_held = any(holds(row, self._space.p99_ms) for row in self._known.loads(*load))
+        if found and self._known.standings.of(found).is_recommendable and once_held:
             for share in _AFTER_A_MISS:
                 lower, held = float(f"{share * (found.offered_per_s or 0):.3g}"), self._known.held()
                 to_beat = held.get(load, 0) if share == _AFTER_A_MISS[0] else max(held.values(), default=0)

@@ -10,8 +10,9 @@ from trtscope_results.choice.advice import load_label, serving_advice
 from trtscope_results.choice.answer import Recommendation
 from trtscope_results.choice.serving import TIED_RATES
 from trtscope_results.standing.wording import NOT_PROVEN
+from trtscope_results.stats.verdict import estimate_of, judge
 from trtscope_results.text.figures import figure, ms, printable, times
-from trtscope_results.text.labels import precision_name, setting_label
+from trtscope_results.text.labels import precision_label, precision_name, setting_label
 
 _WIDTH, _INDENT, _MOST_LINES = 80, 9, 15
 
@@ -36,6 +37,13 @@ def _wrapped(lead: str, text: str, most: int) -> list[str]:
     wrapper = textwrap.TextWrapper(_WIDTH, max_lines=most, placeholder=" …", break_on_hyphens=False)
     vars(wrapper).update(indents)
     return wrapper.wrap(printable(text))
+
+
+def title(model: str, known: Known) -> str:
+    """A rate means nothing without the size of an item and the device."""
+    choice = known.choice
+    shapes, device = (choice.shapes_label, choice.device) if choice else (None, None)
+    return model + f" ({shapes})" * bool(shapes) + f" on {device}" * bool(device)
 
 
 def answer_parts(known: Known) -> Iterator[Part]:
@@ -65,7 +73,7 @@ def _rate(known: Known, best: Recommendation) -> str:
     else:
         said = f"{rate}, with a p99 of {'at most ' * best.confirmed}{ms(best.p99_ms or 0)}."
     if soak := best.confirmed and known.soak_of(best.row):
-        return f"{said} Confirmed in {best.row.process_count} processes, and by a {soak.soak_s:g} s soak."
+        return f"{said} Confirmed in {best.row.process_count} processes. A {soak.soak_s:g} s soak checked every output."
     return f"{said} {'Not soaked' if best.confirmed else 'Not confirmed'}: run this again before you deploy it."
 
 
@@ -111,7 +119,8 @@ def other_precisions(known: Known, left_out: Mapping[str, str]) -> Iterator[Part
         own = [each for each in known.warm if each.variant.precision == precision]
         reason = _why_it_lost(known, own, winner) if own else left_out.get(precision)
         if reason and not (winner and precision == winner.variant.precision):
-            by_reason.setdefault(reason, []).append(precision_name(precision))
+            name = precision_label(known.warm[own[-1]]) if own else precision_name(precision)
+            by_reason.setdefault(reason, []).append(name)
     for place, (reason, names) in enumerate(by_reason.items()):
         yield "" if place else "Others", f"{', '.join(names)}: {reason.rstrip('.')}."
 
@@ -133,18 +142,18 @@ def _why_it_lost(known: Known, own: Sequence[Candidate], winner: Candidate | Non
         return f"{tuned}it serves {figure(max(own_rates))} items/s{', a tie that it loses' * is_tied}"
     for each in sorted(sound, key=lambda each: abs(math.log(each.batch / winner.batch))):
         twins = [
-            known.latency_ms(other) or math.inf
-            for other in known.warm
+            row
+            for other, row in known.warm.items()
             if other.batch == each.batch and other.variant.precision == winner.variant.precision
             if known.is_sound(other)
         ]
-        if twins:
-            ratio = (known.latency_ms(each) or 0) / min(twins)
-            if ratio * TIED_RATES < 1:
-                return f"{tuned}faster alone at batch {each.batch}, but {_under_load(known, sound)}"
-            return (
-                tuned + ("no faster" if ratio < TIED_RATES else f"{times(ratio)} the time") + f" at batch {each.batch}"
-            )
+        ours = estimate_of(known.warm[each], "latency")
+        if twins and ours and (theirs := estimate_of(min(twins, key=lambda row: row.latency_p50_ms or 0), "latency")):
+            said = {
+                "faster": f"faster alone at batch {each.batch}, but {_under_load(known, sound)}",
+                "slower": f"{times(ours.value / theirs.value)} the time at batch {each.batch}",
+            }
+            return tuned + said.get(judge(theirs, ours).verdict, f"not clearly faster at batch {each.batch}")
     return tuned + _under_load(known, sound)
 
 
