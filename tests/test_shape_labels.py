@@ -10,7 +10,7 @@ from trtscope_dashboard.queries.reader import Reader
 from trtscope_results.errors import UsageError
 from trtscope_results.store.series import series_id
 from trtscope_results.store.store import open_store
-from trtscope_results.text.labels import Labels, in_order, series_label
+from trtscope_results.text.labels import Labels, differing, in_order, series_label, setting_label
 from trtscope_results.text.shape_labels import ShapeLabels, short_shapes
 
 SIZES = (128, 16, 256, 0, 32)
@@ -94,3 +94,14 @@ def test_ranges_of_shapes_are_told_apart_without_their_shapes():
     rows = [make_row(shape_profile=f"min=x:1x16 opt=x:1x{opt} max=x:1x256") for opt in (64, 128)]
     names = {Labels(rows).setting(row) for row in rows}
     assert len(names) == 2 and all(name.startswith("FP16, batch 1, shape range #") for name in names)
+
+
+def test_the_ranges_that_gathering_builds_are_one_setting_at_every_batch_size():
+    def ranged(batch, least="1x3x224x224", **more):
+        own = f"input:{batch}x3x224x224"
+        return make_row(batch_size=batch, shape_profile=f"min=input:{least} opt={own} max={own}", **more)
+
+    assert not differing([ranged(4), ranged(16)], ["shape_profile"])
+    assert setting_label(ranged(4)) == "FP16, batch 4, dynamic batch"
+    assert setting_label(ranged(4, gather=True)) == "FP16, batch 4, gathered"
+    assert all("shape range #" in setting_label(ranged(4, least)) for least in ("2x3x224x224", "1x3x32x224"))

@@ -276,14 +276,10 @@ def serving_advice(choice: Choice) -> Advice:
 
 
 def load_label(row: Row, *also: str) -> str:
-    """A `load` row's setting and streams, without its rate. A gathering engine's range of batches goes unsaid."""
-    settings = without(unusual(row), *LOAD_COLUMNS, *(["shape_profile"] if _is_gathering_range(row) else []))
+    """A `load` row's setting and streams, without its rate."""
+    settings = without(unusual(row), *LOAD_COLUMNS)
     said = departures(row, dict.fromkeys(("precision", "batch_size", *settings, *also, "gather")), ", ")
     return f"{said}, {counted(row.streams or 1, 'stream')}"
-
-
-def _is_gathering_range(row: Row) -> bool:
-    return bool(row.gather) and (row.shape_profile or "").endswith(f" opt={row.input_shapes} max={row.input_shapes}")
 
 
 def _for_the_best(choice: Choice, best: Sizing) -> Advice:

@@ -1,6 +1,7 @@
 """A row's columns and values in words, the same in a terminal and on a page. It is plain text: callers escape it."""
 
 import functools
+import re
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -34,6 +35,8 @@ _ENGINE_MADE_BY = ("precision", *columns_of(["graph", "builder"]))
 _built_with = attrgetter(*_ENGINE_MADE_BY)
 _SAME_ENGINE = "same engine as "  # With another setting's words after it, it stands among columns, and reads as it is.
 
+_BATCH_RANGE = "a dynamic batch"
+
 _TITLES = {
     "model": "Model",
     "device": "Device",
@@ -65,12 +68,22 @@ def title(column: str) -> str:
 
 
 def value_of(row: Row, column: str) -> Any:
-    """A column's value, or for `dim.NAME` that dimension's size."""
+    """A column's value, or for `dim.NAME` that dimension's size. Ranges from batch 1 to a row's own are one value."""
+    if column == "shape_profile" and _is_batch_range(row.shape_profile, row.input_shapes, row.batch_size):
+        return _BATCH_RANGE
     if column.startswith(_SAME_ENGINE):
         return column
     if column.startswith(DIM_PREFIX):
         return (row.dims or {}).get(column.removeprefix(DIM_PREFIX))
     return getattr(row, column)
+
+
+@functools.lru_cache(1024)
+def _is_batch_range(profile: str | None, shapes: str | None, batch_size: int | None) -> bool:
+    """Whether a range runs from batch 1 to these shapes, as --gather builds it."""
+    least, is_own, rest = (profile or "").removeprefix("min=").partition(f" opt={shapes} max={shapes}")
+    sizes = zip(*(re.split(r"[:x,]", each) for each in (least, shapes or "")), strict=False)
+    return bool(is_own and not rest) and all(low == own or (low, own) == ("1", str(batch_size)) for low, own in sizes)
 
 
 def precision_name(precision: str | None) -> str:
@@ -119,6 +132,8 @@ def value_name(column: str, value: Any) -> str:
 
 def _range_label(row: Row) -> str:
     """A checksum tells one range from another. Filters and the Measurement page have the shapes."""
+    if value_of(row, "shape_profile") == _BATCH_RANGE:
+        return "" if row.gather else "dynamic batch"
     return f"shape range #{zlib.crc32(row.shape_profile.encode()) % 2**16:04x}" if row.shape_profile else ""
 
 
@@ -146,7 +161,7 @@ def differing(rows: Sequence[Row], columns: Iterable[str]) -> list[str]:
 @functools.lru_cache(1024)
 def _reader_of(column: str) -> Callable[[Row], Any]:
     """`value_of` for one column, which is several times as quick for a stored one."""
-    is_stored = not column.startswith((_SAME_ENGINE, DIM_PREFIX))
+    is_stored = not column.startswith((_SAME_ENGINE, DIM_PREFIX, "shape_profile"))
     return attrgetter(column) if is_stored else functools.partial(value_of, column=column)
 
 
