@@ -35,8 +35,12 @@ class Ratio(msgspec.Struct, frozen=True):
     def describe(self, top_name: str, bottom_name: str) -> str:
         """Both medians with their error bars."""
         what = "Median latency" if self.metric == "latency" else "Median compute time"
-        bars = "" if self.difference.low_percent is not None else " (no error bar)"
-        return f"{what}: {top_name} {_with_bar(self.top)}, {bottom_name} {_with_bar(self.bottom)}{bars}."
+        top, bottom = _with_bar(self.top), _with_bar(self.bottom)
+        if not error_bar(self.bottom):
+            bottom += " (no error bar)"
+        elif not error_bar(self.top):
+            top += " (no error bar)"
+        return f"{what}: {top_name} {top}, {bottom_name} {bottom}."
 
 
 def ratio_of(top: Row, bottom: Row, metric: Metric | None = None) -> Ratio | None:
