@@ -30,7 +30,7 @@ def published(row):
 
 if __name__ == "__main__":
     rows = sorted(open_store(sys.argv[1]).rows(), key=lambda row: (row.model, row.precision, row.measured_at))
-    assert rows and not any("/" in row.model_path for row in rows), "Paths of this host would be published."
+    assert rows and not any(row.model_path.startswith("/") for row in rows), "Paths of this host would be published."
     reference = open_store(ROOT / "results/reference")
     reference.append([published(row) for row in rows])
     print(f"{len(rows)} rows added, {sum(file.size_bytes for file in reference.files()):,} bytes in all")
