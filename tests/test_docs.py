@@ -8,12 +8,17 @@ import typer.main
 from tests import column_docs
 from tests.cli import ROOT, dashboard
 from trtscope_collector import cli as collector_cli
+from trtscope_collector.optimize.known import Known
+from trtscope_collector.optimize.space import Candidate, Space, Variant
+from trtscope_collector.optimize.summary import answer_parts, other_precisions, summary_text, title
 from trtscope_collector.suite.load import load_cases
 from trtscope_dashboard import cli as dashboard_cli
 from trtscope_dashboard.queries.reader import Reader
 from trtscope_dashboard.sql import database
+from trtscope_results.comparable.latest import latest
 from trtscope_results.findings.finding import TITLES
 from trtscope_results.findings.ranking import explain
+from trtscope_results.standing.rules import Standings
 from trtscope_results.store.store import open_store
 
 PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
@@ -62,6 +67,17 @@ def test_the_answers_in_the_docs_are_the_reports_own():
     assert [shown for shown in blocks("findings.md", "text") if " ".join(shown.split()) not in report] == []
 
 
+def test_the_readmes_answer_is_what_optimize_says_of_its_rows():
+    rows = open_store(ROOT / "results/reference").rows_where("model", "resnet-50")
+    engines = [row for row in rows if not row.is_baseline]
+    candidates = {row.id: Candidate(Variant(row.precision, row.io_precision), row.batch_size) for row in engines}
+    space = Space(("fp32", "fp16", "int8", "fp8"), ("bf16",), p99_ms=3, gather=True)
+    known = Known(space, latest(rows), candidates, Standings.among(rows))
+    said = summary_text(title("resnet-50", known), [*answer_parts(known), *other_precisions(known, {})])
+    (shown,) = blocks("README.md", "text")
+    assert shown.partition("Wrote ")[0] == said
+
+
 def test_the_cookbook_and_the_suite_work(tmp_path):
     reader = Reader(open_store(ROOT / "results/reference"))
     connection = reader.with_snapshot("", lambda snapshot: database.connect(snapshot, {}))
@@ -86,7 +102,7 @@ def test_links_lead_to_a_page_and_a_heading():
     broken = []
     for name, text in PAGES.items():
         folder = ROOT if name == "README.md" else ROOT / "docs"
-        for link in re.findall(r"\]\(([^)]+)\)", text):
+        for link in re.findall(r"\]\((?!https://)([^)]+)\)", text):
             if not leads_somewhere(folder, name + link if link.startswith("#") else link):
                 broken.append((name, link))
     assert broken == []
