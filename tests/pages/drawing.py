@@ -2,6 +2,7 @@
 
 import html
 import re
+import sys
 
 from streamlit.testing.v1 import AppTest
 
@@ -25,7 +26,11 @@ def page(view, **query):
     app = AppTest.from_string(_SCRIPT.format(view=view), default_timeout=120)
     app.query_params.update(query)
     app.session_state["_path"] = view
-    assert not app.run().exception
+    main = sys.modules["__main__"]
+    try:
+        assert not app.run().exception
+    finally:  # Streamlit leaves the page there, and multiprocessing would run it in each later child.
+        sys.modules["__main__"] = main
     return "".join(each.proto.body for each in app.get("html"))
 
 
