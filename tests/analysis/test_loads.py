@@ -287,3 +287,5 @@ def test_a_setting_that_one_run_measured_again_and_again_is_one_point():
     probes = nightly([2.0, 2.1, 2.0, 1.9, 1.01], ago=1, gap=timedelta(seconds=20), run_id="one search")
     open_store().append([night, *probes])
     assert Reader(open_store()).history()["value"].tolist() == [1.0, 1.01]
+    open_store().append([replace(row, id=f"{row.id}i", source="trtexec") for row in probes])
+    assert len(Reader(open_store()).history()) == 2 + len(probes)

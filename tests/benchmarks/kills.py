@@ -51,7 +51,9 @@ def write_for_ever(location, journal):
     store = open_store(location)
     while True:
         case_id = uuid.uuid4().hex
-        store.append([make_row(id=f"{case_id}-{phase}", case_id=case_id, phase=phase) for phase in PHASES])
+        store.append(
+            [make_row(id=f"{case_id}-{phase}", case_id=case_id, run_id=case_id, phase=phase) for phase in PHASES]
+        )
         with journal.open("a") as file:
             file.write(f"{case_id}\n")
         time.sleep(random.uniform(0, 2 * MEAN_WRITE_PAUSE_S))

@@ -24,6 +24,7 @@ _POINTS = """
 """
 _SERIES = f"""
     SELECT series_key, series_id, phase = '{LOAD.name}' AS is_load, asked_per_s IS NOT NULL AS has_fixed_rate,
+        source = 'collector' AS is_ours,
         CASE WHEN search_step IS NULL AND soak_s IS NULL THEN p99_budget_ms END AS answer_budget_ms
     FROM series SEMI JOIN passing USING (series_key)
 """
@@ -71,7 +72,8 @@ def read_history(
     }
     wanted = filters.replace(series_id=[*filters.series_id, *continued]) if filters.series_id else filters
     select = functools.partial(contents.index.select, wanted, with_retracted=with_retracted)
-    points, series = _one_for_each_run(select(_POINTS)), select(_SERIES)
+    series = select(_SERIES)
+    points = _one_for_each_run(select(_POINTS), series)
     addresses, places = points["row_address"].to_numpy(), frames.places_in(series, points, "series_key")
     frame = frames.history_frame(
         points,
@@ -86,11 +88,16 @@ def read_history(
     return frames.joined_series(frame, continued) if continued else frame
 
 
-def _one_for_each_run(points: pa.Table) -> pa.Table:
-    """Drop each sound point that its own run measured again at once, as `optimize` does: it is no night of its own."""
-    series, context, times = (points[name].to_numpy() for name in ("series_key", "context_key", "measured_at"))
-    again = np.flatnonzero((np.diff(series) == 0) & (np.diff(context) == 0) & (np.diff(times) < _AT_ONCE))
-    dropped = again[np.array(points["status"].take(again).to_pylist(), object) == "ok"]
+def _one_for_each_run(points: pa.Table, series: pa.Table) -> pa.Table:
+    """Drop each sound point that its own run measured again at once, as `optimize` does: it is no night of its own.
+
+    Imported points all stay, since the logs of one import may share a run id.
+    """
+    keys, context, times = (points[name].to_numpy() for name in ("series_key", "context_key", "measured_at"))
+    again = np.flatnonzero((np.diff(keys) == 0) & (np.diff(context) == 0) & (np.diff(times) < _AT_ONCE))
+    earlier = points.take(again)
+    is_ours = series["is_ours"].to_numpy()[frames.places_in(series, earlier, "series_key")]
+    dropped = again[is_ours & (np.array(earlier["status"].to_pylist(), object) == "ok")]
     return points.take(np.delete(np.arange(len(points)), dropped)) if len(dropped) else points
 
 

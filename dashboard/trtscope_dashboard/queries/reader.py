@@ -225,7 +225,7 @@ class Reader:
         with_retracted: bool = False,
         also: Sequence[str] = (),
     ) -> pd.DataFrame:
-        """Every row that passes, series after series and oldest first, with the metric as `value`, and `also` these.
+        """The points that pass, series after series and oldest first, with the metric as `value`, and `also` these.
 
         A load's points also have their `load_value` and `shortfall`. A series also has the rows of those that it
         continues.
