@@ -21,9 +21,9 @@ except UserError as error:
 """
 
 
-def page(view, **query):
+def page(view, script=_SCRIPT, /, **query):
     """The HTML of a page."""
-    app = AppTest.from_string(_SCRIPT.format(view=view), default_timeout=120)
+    app = AppTest.from_string(script.format(view=view), default_timeout=120)
     app.query_params.update(query)
     app.session_state["_path"] = view
     main = sys.modules["__main__"]

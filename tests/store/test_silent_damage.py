@@ -4,10 +4,10 @@ import os
 from datetime import timedelta
 
 import pytest
-from streamlit.testing.v1 import AppTest
 
 from tests.in_process import dashboard
 from tests.notify.test_notify import hook  # noqa: F401 (a fixture)
+from tests.pages import drawing
 from tests.rows import make_row, nightly
 from tests.store.test_damage import flip_bytes, write
 from trtscope_dashboard.analysis.compare.pairs import compare
@@ -41,11 +41,7 @@ def damage(path, column=None):
 
 
 def page(view, **query):
-    app = AppTest.from_string(PAGE.format(view=view), default_timeout=120)
-    app.query_params.update(query)
-    app.session_state["_path"] = view
-    assert not app.run().exception
-    return "".join(each.proto.body for each in app.get("html"))
+    return drawing.page(view, PAGE, **query)
 
 
 @pytest.fixture
