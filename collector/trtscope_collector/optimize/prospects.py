@@ -49,12 +49,14 @@ def is_worth_trying(known: Known, variant: Variant, ladder: Sequence[int], place
 
 def _is_outdone(known: Known, variant: Variant, ladder: Sequence[int], place: int) -> bool:
     """Whether a gathered batch is too small to serve the best rate so far, or too large to fill at that rate."""
-    expected, space = expected_rates(known, variant), known.space
-    if not (space.has_budget and space.gather and any(expected.values())):
+    space = known.space
+    expected = expected_rates(known, variant) if space.has_budget and space.gather else {}
+    if not any(expected.values()):
         return False
     (best, _), per_s = next(iter(expected.items()))
     if ladder[place] <= best.batch:
-        larger = [highest(known.busy(), Candidate(variant, size)) for size in ladder[place + 1 :]]
+        busy = known.busy()
+        larger = [highest(busy, Candidate(variant, size)) for size in ladder[place + 1 :]]
         return PREDICTION_ERROR * next(filter(None, larger), math.inf) < per_s
     waiting_ms = space.p99_ms - known.timings(variant).latency_ms(ladder[place])
     return _BURST * per_s * waiting_ms / 1000 < ladder[place - 1]

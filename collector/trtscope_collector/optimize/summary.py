@@ -10,7 +10,7 @@ from trtscope_results.choice.advice import load_label, serving_advice
 from trtscope_results.choice.answer import Recommendation
 from trtscope_results.choice.serving import TIED_RATES
 from trtscope_results.standing.wording import NOT_PROVEN
-from trtscope_results.stats.verdict import estimate_of, judge
+from trtscope_results.stats.ratio import ratio_of
 from trtscope_results.text.figures import figure, ms, printable, times
 from trtscope_results.text.labels import precision_label, precision_name, setting_label
 
@@ -147,13 +147,13 @@ def _why_it_lost(known: Known, own: Sequence[Candidate], winner: Candidate | Non
             if other.batch == each.batch and other.variant.precision == winner.variant.precision
             if known.is_sound(other)
         ]
-        ours = estimate_of(known.warm[each], "latency")
-        if twins and ours and (theirs := estimate_of(min(twins, key=lambda row: row.latency_p50_ms or 0), "latency")):
+        twin = min(twins, key=lambda row: row.latency_p50_ms or 0, default=None)
+        if ratio := twin and ratio_of(known.warm[each], twin, "latency"):
             said = {
                 "faster": f"faster alone at batch {each.batch}, but {_under_load(known, sound)}",
-                "slower": f"{times(ours.value / theirs.value)} the time at batch {each.batch}",
+                "slower": f"{times(ratio.value)} the time at batch {each.batch}",
             }
-            return tuned + said.get(judge(theirs, ours).verdict, f"not clearly faster at batch {each.batch}")
+            return tuned + said.get(ratio.difference.verdict, f"not clearly faster at batch {each.batch}")
     return tuned + _under_load(known, sound)
 
 

@@ -93,7 +93,8 @@ def serving(
             if not is_own_fault and (excluded := excluded_by(standing, curve.row) or barred.get(warm.id)):
                 apart.append(replace(excluded, row=curve.row))
             elif excluded := _other_demand(curve, request_size):
-                apart += [excluded] if math.isfinite(p99_ms) or demand.is_given else []  # Else busy streams answer.
+                if math.isfinite(p99_ms) or demand.is_given:  # Else busy streams answer, at any size of request.
+                    apart.append(excluded)
             elif held is None:
                 is_measured = True
                 apart.append(_why_none_is_held(curve, p99_ms))
