@@ -120,6 +120,21 @@ def test_the_only_setting_gets_lower_rates_until_a_soak_holds():
     assert device.known.is_settled(device.known.best)
 
 
+def test_a_search_whose_steps_held_and_whose_answer_did_not_gets_lower_rates():
+    class Slowing(Device):
+        def _load_rows(self, warm, job, streams):
+            rows = list(super()._load_rows(warm, job, streams))
+            if not job.searches:
+                return rows
+            busy, answer = rows[:2]
+            step = msgspec.structs.replace(answer, id=f"{answer.id}s", search_step=1, process_count=1)
+            return [busy, step, msgspec.structs.replace(answer, latency_p99_ms=6.0, latency_p99_high_ms=6.1)]
+
+    space = replace(BUDGET, precisions=("fp16",), io_precisions=("fp32",), batches=(4,), streams=(1,))
+    Search(space, device := Slowing(space)).run()
+    assert device.known.best and device.known.is_settled(device.known.best)
+
+
 def test_an_answer_that_is_not_confirmed_names_the_best_that_is():
     device = searched(seconds=6)
     safer = device.known.best.setting
