@@ -10,6 +10,7 @@ from tests.served import at_rate, search, soak
 from trtscope.results import serving_advice
 from trtscope_dashboard.queries.reader import Reader
 from trtscope_results.choice.fastest import fastest_settings
+from trtscope_results.standing.rules import Standings
 from trtscope_results.store.store import open_store
 
 H100, H200 = "NVIDIA H100 80GB HBM3", "NVIDIA H200"
@@ -157,15 +158,28 @@ def test_an_engine_that_went_wrong_on_another_device_is_offered_with_that_until_
     assert warning not in said("--where", f"'device={H100}'")
 
 
-def test_gathering_on_several_streams_is_doubted_if_a_smaller_batch_of_another_engine_went_wrong_there():
+def wrong_on_four_streams(**columns):
     wrong = INVALID | {"output_repeatable": False}
-    small = [replace(row, **wrong) if row.streams == 4 else row for row in case({4: 9000}, engine_hash="a" * 64)]
-    lucky = case({1: 9000, 4: 30_000}, gather=True, batch_size=16)
-    open_store().append(lucky)
-    assert "idle-gpu" in dashboard("report").stdout and "wrong outputs" not in said()
-    open_store().append(small)
-    assert "An engine that runs the same batch sizes has given wrong outputs on 4 streams" in said()
+    return [replace(row, **wrong) if row.streams == 4 else row for row in case({4: 9000}, **columns)]
+
+
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+def test_an_engine_that_runs_a_batch_at_which_another_went_wrong_on_streams_needs_a_soak_there(precision):
+    lucky = case({1: 9000, 4: 30_000}, gather=True, batch_size=16, precision=precision)
+    assert choose(*lucky).serving.best.streams == 4 and "idle-gpu" in dashboard("report").stdout
+    assert choose(*wrong_on_four_streams(engine_hash="a" * 64)).serving.best.streams == 1
+    assert "another engine of this model went wrong on 4 streams, and this one has no soak" in said()
+    assert "gathered, 1 stream: " in dashboard("choose", "resnet50").stdout
     assert "idle-gpu" not in dashboard("report").stdout
+    assert choose(soak(lucky[0], overrides={"gather": True})).serving.best.streams == 1
+    assert choose(soak(lucky[0], overrides={"gather": True, "streams": 4})).serving.best.streams == 4
+
+
+@pytest.mark.parametrize("other", [{"batch_size": 32}, {"device": H200}, {"backend_version": "99"}])
+def test_a_fault_on_streams_at_another_batch_device_or_runtime_bars_nothing(other):
+    lucky = case({1: 9000, 4: 30_000}, gather=True, batch_size=16)
+    standings = Standings.among([*lucky, *wrong_on_four_streams(**other)])
+    assert {standings.of(row).code for row in lucky} == {"ok"}
 
 
 def test_without_a_budget_no_setting_is_barred_for_the_size_of_its_requests():

@@ -75,13 +75,16 @@ def _case(columns, software, data, chance):
     rows = [warm]
     if chance.random() < 0.4:
         rows.append(replace(warm, phase="cold", time_to_first_result_ms=900.0))
+    gathers = warm.batch_size > 1 and chance.random() < 0.7
     for streams in chance.choice([[], [], [1], [1, 2, 4]]):
         load = {
             "streams": streams,
+            "gather": gathers or None,
             "offered_per_s": 500.0 * streams,
             "soak_s": chance.choice([None, None, 60.0, 600.0]),
         }
-        rows.append(load_row(warm, 500.0 * streams, 2.0, **load, **(INVALID if chance.random() < 0.15 else {})))
+        outcome = chance.choice([*[{}] * 10, INVALID, INVALID | {"output_repeatable": False}])
+        rows.append(load_row(warm, 500.0 * streams, 2.0, **load | outcome))
     return rows
 
 

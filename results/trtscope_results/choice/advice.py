@@ -118,8 +118,7 @@ def wrong_elsewhere_warning(row: Row, choice: Choice) -> str | None:
         return None
     how = f" on {wrong.streams} streams" if (wrong.streams or 1) > 1 else ""
     where = ", ".join(filter(None, (wrong.device, wrong.host, f"row {wrong.id}")))
-    engine = "This same engine" if wrong.engine_hash == row.engine_hash else "An engine that runs the same batch sizes"
-    return f"{engine} has given wrong outputs{how} ({where}). Run a --soak before you deploy it."
+    return f"This same engine has given wrong outputs{how} ({where}). Run a --soak before you deploy it."
 
 
 def baselines_of(warm: Row, choice: Choice) -> list[Row]:

@@ -90,8 +90,8 @@ def serving(
             held = curve.held(p99_ms)
             standing = standings.of(held.row if held else curve.row)
             is_own_fault = standing.code == standing.row.status != "ok" and warm.id not in barred
-            if not is_own_fault and (excluded := excluded_by(standing, curve.row) or barred.get(warm.id)):
-                apart.append(replace(excluded, row=curve.row))
+            if not is_own_fault and (excluded := excluded_by(standing) or barred.get(warm.id)):
+                apart.append(replace(excluded, row=standing.row))
             elif excluded := _other_demand(curve, request_size):
                 if math.isfinite(p99_ms) or demand.is_given:  # Else busy streams answer, at any size of request.
                     apart.append(excluded)

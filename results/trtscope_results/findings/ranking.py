@@ -91,7 +91,9 @@ def explain(
 
 
 def _is_doubted(row: Row, standings: Standings) -> bool:
-    return standings.of(row).is_wrong or bool((row.streams or 1) > 1 and standings.wrong_elsewhere(row))
+    standing = standings.of(row)
+    is_wrong_elsewhere = (row.streams or 1) > 1 and standings.wrong_elsewhere(row)
+    return standing.is_wrong or standing.code == "needs_soak" or bool(is_wrong_elsewhere)
 
 
 def _finding(group: list[Observation], labels: Labels, standings: Standings, with_layers: WithLayers) -> Finding:

@@ -41,11 +41,14 @@ PLACE_COLUMNS = ("device", "item_shapes", "batch_size")
 # The order in which a check's data outranks another's.
 DATA_RANKS = {"generated": 1, "inputs": 2, "eval": 3, "labels": 3}
 
+# A fault of overlap is the runtime's, so it casts doubt on each engine that shares these, in any precision.
+RUNTIME_COLUMNS = ("model", "model_hash", "backend", "backend_version", "device")
+
 conversion_of = attrgetter(*CONVERSION_COLUMNS)
 _engine, _data = attrgetter(*ENGINE_COLUMNS), attrgetter(*DATA_COLUMNS)
 _outcome = attrgetter(*SERIES_COLUMNS, *OUTCOME_COLUMNS)
 _place = attrgetter(*PLACE_COLUMNS)
-_kernels = attrgetter("model_hash", "precision", "backend_version", "device")
+_runtime = attrgetter(*RUNTIME_COLUMNS)
 
 
 class Evidence:
@@ -64,8 +67,8 @@ class Evidence:
                 self._by_conversion[conversion_of(row)].append(row)
             if row.status == "invalid" and row.engine_hash:
                 self._invalid[row.engine_hash, row.backend_version].append(row)
-            if row.output_repeatable is False and _streams(row) > 1:
-                self._wrong_on_streams[_kernels(row)].append(row)
+            if row.status == "invalid" and row.output_repeatable is False and _streams(row) > 1:
+                self._wrong_on_streams[_runtime(row)].append(row)
 
     def best_check(self, row: Row) -> Row:
         """The check of this row's conversion on the best and newest data. It is the row itself if none is better."""
@@ -90,20 +93,33 @@ class Evidence:
         ]
         return max(found, key=recency, default=None)
 
-    def wrong_elsewhere(self, row: Row) -> Row | None:
-        """A row in which the same engine file went wrong on more streams or another device, until a soak here.
+    def wrong_beside(self, row: Row) -> Row | None:
+        """For a load on several streams, one in which another engine went wrong at a batch size that both run.
 
-        Gathering runs every smaller batch, so on several streams a fault of another engine at such a batch counts too.
+        A brief check misses such a fault now and then, so only a soak of this engine answers it.
         """
-        here = self._by_engine.get(_engine(row), [])
-        if any(soak.soak_s and soak.status == "ok" and _streams(soak) >= _streams(row) for soak in here):
+        if _streams(row) == 1 or self._is_soaked(row):
             return None
+        found = [
+            wrong
+            for wrong in self._wrong_on_streams.get(_runtime(row), [])
+            if _engine(wrong) != _engine(row)
+            and _smallest_batch(row) <= _smallest_batch(wrong) <= (row.batch_size or 1)
+        ]
+        return max(found, key=recency, default=None)
+
+    def wrong_elsewhere(self, row: Row) -> Row | None:
+        """A row in which the same engine file went wrong on more streams or another device, until a soak here."""
+        if self._is_soaked(row):
+            return None
+        here = self._by_engine.get(_engine(row), [])
         invalid = self._invalid.get((row.engine_hash, row.backend_version), [])
         found = [wrong for wrong in invalid if _engine(wrong) != _engine(row) or _is_engine_fault(wrong, here)]
-        if row.gather and _streams(row) > 1:
-            others = self._wrong_on_streams.get(_kernels(row), [])
-            found += [each for each in others if each.gather or (each.batch_size or 1) <= (row.batch_size or 1)]
         return max(found, key=recency, default=None)
+
+    def _is_soaked(self, row: Row) -> bool:
+        checks = self._by_engine.get(_engine(row), [])
+        return any(soak.soak_s and soak.status == "ok" and _streams(soak) >= _streams(row) for soak in checks)
 
 
 def with_accuracy_of(check: Row, row: Row) -> Row:
@@ -152,6 +168,10 @@ def _clears(soak: Row, wrong: Row, row: Row) -> bool:
 
 def _rank(check: Row) -> int:
     return DATA_RANKS.get(check.checked_on or "", 0)
+
+
+def _smallest_batch(row: Row) -> int:
+    return 1 if row.gather else row.batch_size or 1
 
 
 def _streams(row: Row) -> int:

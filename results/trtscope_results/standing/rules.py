@@ -112,6 +112,9 @@ class Standings:
         wrong = self.known_wrong(row)
         return replace(row, status="invalid", error=wrong.reason.removeprefix("invalid: ")) if wrong else row
 
+    def wrong_beside(self, row: Row) -> Row | None:
+        return self._evidence.wrong_beside(row)
+
     def wrong_elsewhere(self, row: Row) -> Row | None:
         return self._evidence.wrong_elsewhere(row)
 
@@ -200,6 +203,8 @@ class Standings:
             reason = _outdated_by(warm, row) or self._fault(row, check) or _Reason("ok", row)
             if reason.code == "ok" and case and not case.is_recommendable:
                 reason = _Reason(case.code, case.by)
+            if reason.code == "ok" and LOAD.has(row) and (wrong := self._evidence.wrong_beside(row)):
+                reason = _Reason("needs_soak", wrong)
         return Standing(row, *reason, warm=warm, evidence=check)
 
     def _standing_of_case(self, row: Row) -> Standing | None:

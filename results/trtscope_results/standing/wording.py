@@ -172,6 +172,11 @@ WORDING = {
         lambda each: f"invalid: its outputs went wrong on {each.by.streams} streams",
         "Serve it on one stream.", "problem",
     ),
+    "needs_soak": Wording(
+        "needs_soak", "needs a soak", "in need of a soak",
+        lambda each: f"another engine of this model went wrong on {each.by.streams} streams, and this one has no soak",
+        "Serve it on one stream, or clear it with a --soak on as many.",
+    ),
     "failed": Wording("failed", "failed", "failed", lambda each: f"failed: {_cause(each.by)}", _MEND, "problem"),
     "unsupported": Wording(
         "unsupported", "unsupported", "unsupported",

@@ -113,6 +113,15 @@ wrong_outputs AS (
     )
     GROUP BY this.id
 ),
+needs_soak AS (
+    SELECT this.id FROM judged AS this JOIN engine_faults AS wrong USING (runtime_key)
+    WHERE this.phase = ${load} AND this.lanes > 1 AND wrong.lanes > 1 AND NOT wrong.output_repeatable
+        AND wrong.engine_key <> this.engine_key
+        AND wrong.smallest_batch BETWEEN this.smallest_batch AND coalesce(this.batch_size, 1) AND NOT EXISTS (
+            FROM checks AS soak
+            WHERE soak.engine_key = this.engine_key AND soak.status = 'ok' AND soak.soak_s > 0 AND soak.lanes >= this.lanes
+        )
+),
 own AS MATERIALIZED (
     SELECT this.id, warm_id, tried.id AS evidence_id, ${accuracy_of_tried}, CASE
         WHEN this.id IN (FROM retired) THEN 'retired'
@@ -137,7 +146,8 @@ own AS MATERIALIZED (
     LEFT JOIN best_checks ON best_checks.id = warm_id
     JOIN (FROM checks UNION SELECT * EXCLUDE (series_id) FROM judged) AS tried ON tried.id = coalesce(check_id, warm_id)
 )
-SELECT this.* EXCLUDE (warm_id, code), coalesce(this.code, its.code, 'ok') AS standing
+SELECT this.* EXCLUDE (warm_id, code),
+    coalesce(this.code, its.code, if(this.id IN (FROM needs_soak), 'needs_soak', 'ok')) AS standing
 FROM own AS this JOIN own AS its ON its.id = this.warm_id;
 
 CREATE OR REPLACE VIEW standings AS

@@ -86,6 +86,7 @@ def views_sql(files: str, notes: str = _NO_NOTES) -> str:
         this_series_columns=_listed(f"this.{name}" for name in SERIES_COLUMNS),
         timed=_texts(TIMED),
         warm=sql_text(WARM.name),
+        load=sql_text(LOAD.name),
         main=sql_text(MAIN_TRACK),
         engine_file=sql_text(f"[.]({'|'.join(suffix[1:] for suffix in ENGINE_SUFFIXES)})$"),
         clock_slack_s=int(CLOCK_SLACK.total_seconds()),
@@ -110,11 +111,13 @@ def _standing_terms() -> dict[str, str | int]:
         "software_key": SOFTWARE_COLUMNS,
         "conversion_key": evidence.CONVERSION_COLUMNS,
         "engine_key": evidence.ENGINE_COLUMNS,
+        "runtime_key": evidence.RUNTIME_COLUMNS,
         "data_key": evidence.DATA_COLUMNS,
         "place_key": evidence.PLACE_COLUMNS,
     }
     derived = [f"sha256(row({', '.join(columns)})::VARCHAR) AS {name}" for name, columns in keys.items()]
     derived += [f"{_lookup('checked_on', evidence.DATA_RANKS)} AS data_rank", "coalesce(streams, 1) AS lanes"]
+    derived.append("if(gather, 1, coalesce(batch_size, 1)) AS smallest_batch")
     stored = ["id", "run_id", "measured_at", "status", "command", "model_path", "model_hash", "collector_version"]
     stored += ["timing_only", "output_tolerance", "output_nonfinite", "output_repeatable", "max_loss_percent"]
     excluded = {code: sql_text(each.excluded) for code, each in WORDING.items() if each.excluded}
