@@ -85,22 +85,29 @@ def test_bf16_is_tried_where_fp16_is_not_accurate():
 
 
 def test_a_winner_that_goes_wrong_in_its_soak_gives_way_to_the_next():
+    first = searched(NO_BUDGET, speeds={"int8": 0.5}).known.best.row
+    device = searched(NO_BUDGET, speeds={"int8": 0.5}, wrong=[first.batch_size])
+    assert first.streams > 1 and device.known.best.row.streams > 1
+    assert device.known.best.row.batch_size != first.batch_size and device.known.is_settled(device.known.best)
+
+
+def test_once_a_gathering_engine_goes_wrong_on_streams_no_other_is_offered_on_several():
     first = searched(speeds={"int8": 0.5}).known.best.row
     device = searched(speeds={"int8": 0.5}, wrong=[first.batch_size])
-    assert first.streams > 1 and device.known.best.row.batch_size != first.batch_size
-    assert device.known.is_settled(device.known.best)
+    assert (first.streams > 1, device.known.best.row.streams) == (True, 1)
+    assert device.known.is_settled(device.known.best) and "Use no more: on " in said(device)
 
 
-def test_a_precision_that_goes_wrong_on_streams_gives_way_to_one_that_does_not():
-    device = searched(speeds={"int8": 0.3}, racy=["fp16"])
-    assert (device.known.best.row.precision, device.known.best.row.streams > 1) == ("bf16", True)
-    assert "FP16: its outputs go wrong on several streams." in said(device)
-
-
-def test_if_all_go_wrong_on_streams_the_answer_says_to_use_one():
-    device = searched(speeds={"int8": 0.3}, racy=["fp16", "bf16"])
+def test_after_a_fault_on_streams_no_time_goes_to_more_streams_in_any_precision():
+    device = searched(speeds={"int8": 1.1}, racy=["int8"])
     assert (device.known.best.row.streams, device.known.is_settled(device.known.best)) == (1, True)
-    assert "Use no more: on 2 or 4, its outputs go wrong." in said(device)
+    assert {job.streams for job in device.jobs if job.candidate.variant.precision == "fp16"} == {(), (1,)}
+    assert "Use no more: on " in said(device)
+
+
+def test_if_only_several_streams_may_be_tried_and_they_go_wrong_the_answer_says_so():
+    device = searched(replace(BUDGET, streams=(4,)), speeds={"int8": 0.3}, racy=["fp16"])
+    assert device.known.best is None and "It needs to be tried on one stream: on 4," in said(device)
 
 
 def test_a_setting_that_would_only_tie_with_a_simpler_one_is_not_searched():

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from msgspec import structs
+
 from trtscope_collector.optimize.prediction import Timings
 from trtscope_collector.optimize.space import Candidate, Job, Space, Variant
 from trtscope_results.choice.answer import Recommendation, answer
@@ -62,6 +64,15 @@ class Known:
         loads = self._loads.items() if self.is_sound(candidate) else ()
         own = {streams: rows for (each, streams), rows in loads if each == candidate and streams > 1}
         return sorted(streams for streams, rows in own.items() if any(row.status == "invalid" for row in rows))
+
+    def wrong_beside(self, candidate: Candidate) -> Row | None:
+        """A load in which another engine went wrong, and for which this one needs a soak on several streams."""
+        like = self.warm.get(candidate) or next(iter(self.warm.values()), None)
+        if like is None:
+            return None
+        variant, gathers = candidate.variant, self.space.gathers(candidate.batch)
+        setting = {"precision": variant.precision, "io_precision": variant.io_precision, "batch_size": candidate.batch}
+        return self.standings.wrong_beside(structs.replace(like, **setting, gather=gathers, streams=2))
 
     def busy(self) -> dict[tuple[Candidate, int], float]:
         """The items a second of each candidate and count of busy streams that may be recommended."""

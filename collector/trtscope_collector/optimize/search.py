@@ -25,7 +25,6 @@ _SCREENING_BATCH = 8  # At batch 1 launches hide what a precision gains.
 _FIRST_BATCH_WITHOUT_A_BUDGET = 16
 _RUNGS_PAST_THE_BEST = 2  # One is not enough: a rate may dip at one batch size and rise at the next.
 _MAY_OVERTAKE = 1.2  # A precision that is this much slower at one batch may be the faster at another.
-_MAY_OVERTAKE_ON_STREAMS = 1.5  # The same, if only it can use several streams.
 _WORTH_TUNING = 1.1  # Tuning gives back some speed, so it takes this lead.
 _SEARCHES_AT_ONCE, _MOST_SEARCHES, _MOST_FRUITLESS_SEARCHES = 3, 5, 9
 _AFTER_A_MISS = (0.85, 0.6, 0.3)  # of the rate that a soak did not hold. Its checks weigh most on a tiny model.
@@ -172,7 +171,7 @@ class Search:
             tried.update(places)
             likeliest_first = sorted(places, key=lambda each: abs(each - place))
             self._explore(
-                (Job(Candidate(variant, ladder[each]), self._space.streams) for each in likeliest_first),
+                (self._busy_job(Candidate(variant, ladder[each])) for each in likeliest_first),
                 partial(self._is_any_left, variant, ladder, places),
             )
             expected = expected_rates(self._known, variant)
@@ -186,21 +185,20 @@ class Search:
                 if rates[edge] > TIED_RATES * rates.get(edge - step, math.inf):
                     wanted.add(edge + step)
 
+    def _busy_job(self, candidate: Candidate) -> Job:
+        """Once an engine has gone wrong on several streams, no time is spent on more streams for those like it."""
+        streams = self._space.streams
+        return Job(candidate, streams[:1] if self._known.wrong_beside(candidate) else streams)
+
     def _is_any_left(self, variant: Variant, ladder: Sequence[int], places: Iterable[int]) -> bool:
-        jobs = {place: Job(Candidate(variant, ladder[place]), self._space.streams) for place in places}
+        jobs = {place: self._busy_job(Candidate(variant, ladder[place])) for place in places}
         known = self._known
         return any(known.left_of(job) and is_worth_trying(known, variant, ladder, place) for place, job in jobs.items())
 
     def _try_rivals(self, leader: Candidate, screened: Sequence[Candidate]) -> None:
-        """At the best batch, try the precisions that came close and the other I/O types. They are built together.
-
-        If the leader goes wrong on several streams, a slower precision that does not may serve more.
-        """
-        known, space = self._known, self._space
-        is_held_back = any(known.wrong_streams(each) for each in known.warm if each.variant == leader.variant)
-        limit_ms = (_MAY_OVERTAKE_ON_STREAMS if is_held_back else _MAY_OVERTAKE) * self._latency_ms(leader)
+        """At the best batch, try the precisions that came close and the other I/O types. They are built together."""
+        limit_ms = _MAY_OVERTAKE * self._latency_ms(leader)
         close = [each.variant for each in screened if self._latency_ms(each) <= limit_ms]
-        close += [Variant(each, space.io_precisions[0]) for each in space.spare_precisions if is_held_back]
         self._challenge([*close, *self._with_each_io_type(leader.variant)], screened)
         if best := next(iter(expected_rates(self._known)), None):
             self._challenge(self._with_each_io_type(best[0].variant), ())
@@ -214,7 +212,7 @@ class Search:
         best, per_s = next(iter(expected_rates(self._known).items()), (None, 0))
         batch = best[0].batch if best else self._space.batches[0]
         rivals = [Candidate(each, batch) for each in variants if each not in barred]
-        self._explore(Job(each, self._space.streams) for each in rivals)
+        self._explore(map(self._busy_job, rivals))
         expected = expected_rates(self._known)
         winner = max(rivals, key=lambda each: highest(expected, each), default=None)
         if winner is None or (best and best[0].variant.precision == winner.variant.precision):
@@ -287,7 +285,7 @@ class Search:
         if len(self._confirmed) >= _MOST_CONFIRMATIONS:
             return False
         if best.rate_kind == "peak":
-            job = Job(candidate, self._space.streams)
+            job = self._busy_job(candidate)
         elif best.rate_kind == "held" and ((candidate, streams), None) not in self._confirmed:
             self._confirm_search((candidate, streams))
             return True

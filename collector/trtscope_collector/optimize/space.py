@@ -27,7 +27,7 @@ class Candidate:
 @dataclass(frozen=True)
 class Space:
     precisions: tuple[str, ...]
-    spare_precisions: tuple[str, ...] = ()  # They are no faster than FP16, so are tried only where that goes wrong.
+    spare_precisions: tuple[str, ...] = ()  # They are no faster than FP16, so are tried only if that is inaccurate.
     io_precisions: tuple[str, ...] = ("fp32", "native")  # Precisions are compared with the first.
     batches: tuple[int, ...] = BATCHES  # rising
     own_batch: int = 1  # The model's own, which may be the only one that it takes.

@@ -55,13 +55,20 @@ def answer_parts(known: Known) -> Iterator[Part]:
     yield "Rate", _rate(known, best)
     if not known.is_settled(best) and (safer := _best_settled(known)):
         yield "Safer", safer
-    if wrong := known.wrong_streams(known.candidates[best.row.id]):
-        yield "Streams", f"Use no more: on {' or '.join(map(str, wrong))}, its outputs go wrong."
+    if (best.row.streams or 1) == 1 and (fault := _fault_on_streams(known, known.candidates[best.row.id])):
+        yield "Streams", f"Use no more: {fault}."
     yield "Quality", _quality(best)
     if best.gains:
         yield "Gain", best.gains
     if best.warm.io_precision_used not in (None, "fp32"):
         yield "Needs", f"Buffers in the engine's own types ({best.warm.io_precision_used}), not FP32."
+
+
+def _fault_on_streams(known: Known, candidate: Candidate) -> str | None:
+    if counts := known.wrong_streams(candidate):
+        return f"on {' or '.join(map(str, counts))}, its outputs go wrong"
+    wrong = known.wrong_beside(candidate)
+    return f"on {wrong.streams}, another engine of this model went wrong" if wrong else None
 
 
 def _rate(known: Known, best: Recommendation) -> str:
@@ -105,6 +112,8 @@ def _why_nothing_fits(known: Known) -> Iterator[Part]:
     yield "Nearest", f"{setting_label(known.warm[nearest])}: one request alone takes {ms(latency_ms)}."
     if latency_ms > p99_ms:
         yield "Why", "That is over the budget. Allow longer, or try a smaller input or a faster device."
+    elif 1 not in known.space.streams and (fault := _fault_on_streams(known, nearest)):
+        yield "Why", f"It needs to be tried on one stream: {fault}."
     elif not known.has_searched:
         yield "Why", "No rate has been searched for yet."
     elif details := serving_advice(known.choice).details:
