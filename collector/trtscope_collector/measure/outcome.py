@@ -67,13 +67,15 @@ class Trials:
         return self.compiles_ahead and self._case.gather and not self._case.times(SHAPE_CHANGE)
 
     def for_compiling(self) -> Trial:
-        return replace(self.for_timing(), case=replace(self._case, gather=self.gathers_ahead))
+        return replace(self._trial(True, self.gathers_ahead), case=replace(self._case, gather=self.gathers_ahead))
 
     def for_a_start(self) -> Trial:
         return self._trial(self._case.runtime_cache)
 
     def for_timing(self) -> Trial:
-        return self._trial(self._case.runtime_cache or self.compiles_ahead, self.gathers_ahead)
+        """Return the trial for timing. If there are no kernels for all the gathered batches, its own batch's do."""
+        has_gathered = self.gathers_ahead and self._cache.find(self._key(gathered=True)) is not None
+        return self._trial(self._case.runtime_cache or self.compiles_ahead, has_gathered)
 
     def for_load(self) -> Trial:
         """Return the trial for a load. It times no start, so its many contexts share compiled kernels."""

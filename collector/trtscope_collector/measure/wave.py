@@ -137,7 +137,7 @@ class Preparation:
 
         A process that has built an engine takes three times the CPU to compile it, so fresh ones do.
         """
-        compiling = [task for task in tasks if task.trials.for_timing().lacks_kernels]
+        compiling = [task for task in tasks if task.trials.for_compiling().lacks_kernels]
         if compiling:
             self.doing("Compiling kernels for", [task.plan for task in compiling])
         with contextlib.ExitStack() as stack:

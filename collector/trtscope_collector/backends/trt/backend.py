@@ -147,9 +147,12 @@ class TensorRtServer:
         return cuda.fall_in_free_memory(self._free_bytes)
 
     def _check_room(self, count: int) -> None:
-        footprints = [runner.footprint() for runner in self.runners[0]] if self.runners else []
-        each = self._engine.device_memory_size_v2 if footprints else 0
-        each += sum(buffer.size_bytes or 0 for one in footprints[-1:] for buffer in one.io_tensors)
+        """A stream's batches share the largest one's buffers, but for those that stay on the GPU."""
+        if not self.runners:
+            return
+        *smaller, largest = (runner.footprint().io_tensors for runner in self.runners[0])
+        staying = [tensor for tensors in smaller for tensor in tensors if tensor.name in self._request.on_gpu]
+        each = self._engine.device_memory_size_v2 + sum(tensor.size_bytes or 0 for tensor in (*largest, *staying))
         needed, free = each * (count - len(self.runners)), cuda.free_memory_bytes()
         if needed > free:
             raise CaseFailedError(

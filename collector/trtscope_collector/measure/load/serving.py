@@ -22,7 +22,8 @@ from trtscope_collector.models.tensors import Array
 from trtscope_results.stats.percentiles import TIMINGS_NEEDED
 from trtscope_results.stats.stopping import MAX_SAMPLING_S, MAX_TIMINGS
 
-_WARM_UP_S, _PROBE_S, _EACH_SMALLER_BATCH_S = 0.1, 0.03, 0.2
+_WARM_UP_S, _PROBE_S = 0.1, 0.03
+_EACH_SMALLER_BATCH_S, _EACH_SMALLER_BATCH_OF_A_SOAK_S = 0.2, 1.0
 
 _session: "Session | None" = None
 
@@ -63,11 +64,11 @@ class Session(contextlib.ExitStack):
         self._grow(point.streams)
         scheduler = Scheduler(self.server.streams, point.streams, self.batch_sizes)
         executions = [Executions(first) for first in self._first]
-        # Some faults need requests that overlap, and are rare even then. Each batch size has kernels of its own.
+        # Some faults need requests that overlap, and are rare even then. Each batch size has kernels of its own,
+        # and a heavy load seldom runs the small ones.
+        seconds = _EACH_SMALLER_BATCH_OF_A_SOAK_S if point.soak else _EACH_SMALLER_BATCH_S
         for count in range(1, len(self.batch_sizes)) if are_new_streams else ():
-            self._watch(
-                dataclasses.replace(scheduler, sizes=self.batch_sizes[:count]), _EACH_SMALLER_BATCH_S, executions
-            )
+            self._watch(dataclasses.replace(scheduler, sizes=self.batch_sizes[:count]), seconds, executions)
         self._watch(scheduler, _WARM_UP_S, executions)
         if point.soak:
             load = self._soak(scheduler, point, seed, executions)
