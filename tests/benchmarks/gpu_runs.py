@@ -83,7 +83,7 @@ def served_trial(model, *flags):
         outcome.reference = worker.call(prepare_data, *arguments)
         outcome.engine = worker.call(get_engine, plan, worker.call(prepare_model, *arguments, plan.platform), cache)
         trials = Trials(outcome, cache)
-        trials.keep_kernels(worker.call(open_session, trials.for_load()))
+        trials.keep_kernels(worker.call(open_session, trials.for_load()), plan.case.gather)
     return trials.for_load()
 
 

@@ -5,31 +5,39 @@ python -m tests.benchmarks.optimize_beside_grid [MODEL=P99_MS ...] [--runs 10] [
 
 import argparse
 import sys
+from pathlib import Path
 
 from tests.benchmarks.fresh_runs import fresh_runs
 from tests.benchmarks.gpu_runs import empty_cache, hardware, served_trial, timed, verdict
 from trtscope_results.choice.advice import load_label
-from trtscope_results.choice.answer import answer
 from trtscope_results.choice.choose import choose
 from trtscope_results.store.store import open_store
 
 MODELS = ["builtin:encoder=1.5", "builtin:resnet50=3"]
+FRESH_RUN_S = 2
 
 
 def sweep(options):
     return "--precision", options.precision, "--batch", options.batch, "--streams", options.streams
 
 
-def grid_best(model, p99_ms, options, flags):
+def store_for(model, name, options, scratch):
+    return Path(options.keep or scratch, f"{model.rpartition(':')[2]}-{name}")
+
+
+def highest_of_the_grid(model, p99_ms, options, flags):
     """The grid's rates are from one process each, as a user's would be. The winner's is confirmed in several."""
-    with empty_cache() as folder:
-        store = "--results", folder / "grid"
-        found, seconds = timed(
-            "run", model, *sweep(options), "--gather", "--p99-ms", p99_ms, "--quick", "--phases=warm", *store, *flags
-        )
-        (choice,) = choose(open_store(store[1]).rows(), p99_ms)
-    print(hardware(found["rows"][0]))
-    return answer(choice).best, choice.serving.sizings, seconds
+    with empty_cache() as scratch:
+        store = store_for(model, "grid", options, scratch)
+        asked = *sweep(options), "--gather", "--p99-ms", p99_ms, "--quick", "--phases=warm", *flags
+        found, seconds = timed("run", model, *asked, "--results", store)
+        (choice,) = choose(open_store(store).rows(), p99_ms)
+    print(f"The grid on {hardware(found['rows'][0])}, in {seconds:.0f} s")
+    for each in choice.serving.sizings:
+        print(f"  {load_label(each.row)}: {each.held_per_s:,.0f}")
+    for each in choice.serving.apart:
+        print(f"  {load_label(each.row)}: {each.code}, at {each.row.offered_per_s}")
+    return max(each.held_per_s for each in choice.serving.sizings), seconds
 
 
 def held_runs(model, best, p99_ms, count, flags):
@@ -37,27 +45,24 @@ def held_runs(model, best, p99_ms, count, flags):
     setting = [f"--{name}={best[name]}" for name in ("precision", "io_precision", "streams")]
     setting += [f"--batch={best['batch_size']}", f"--gather={'on' if best['gather'] else 'off'}"]
     trial = served_trial(model, *setting, "--phases=warm", "--duration=0.05", *flags)
-    runs = list(fresh_runs(trial, best["streams"], [(best["held_per_s"], 1)], count))
+    runs = list(fresh_runs(trial, best["streams"], [(best["held_per_s"], FRESH_RUN_S)], count))
     print("Fresh runs:", ", ".join(f"{found_ms:.2f} ms ({check})" for check, (found_ms,) in runs))
     return sum(check == "pass" and found_ms <= p99_ms for check, (found_ms,) in runs)
 
 
 def benchmark(model, p99_ms, options, flags):
-    theirs, sizings, grid_s = grid_best(model, p99_ms, options, flags)
-    assert sizings, "No setting of the grid holds the p99."
-    most_per_s = max(each.held_per_s for each in sizings)
-    print(f"The grid, {grid_s:.0f} s: {theirs.setting} at {theirs.per_s:,.0f}; the highest is {most_per_s:,.0f}")
-    print(", ".join(f"{load_label(each.row)}: {each.held_per_s:,.0f}" for each in sizings[:5]))
-    with empty_cache() as folder:
+    with empty_cache() as scratch:
         asked = "--p99-ms", p99_ms, *(sweep(options) if options.narrow else ()), *flags
-        found, ours_s = timed("optimize", model, *asked, "--output", folder / "deploy", "--results", folder / "ours")
-        print(found["summary"])
+        places = "--output", scratch / "deploy", "--results", store_for(model, "optimize", options, scratch)
+        found, ours_s = timed("optimize", model, *asked, *places)
+        print(f"{found['summary']}In {ours_s:.0f} s")
         assert found["best"], "It found nothing."
-        share = found["best"]["held_per_s"] / most_per_s
-        print(f"Rate: {share:.2f} of the grid's highest  {verdict(share >= 0.95)}")
-        print(f"Time: {ours_s:.0f} s, {ours_s / grid_s:.2f} of the grid's  {verdict(ours_s <= grid_s / 4)}")
         held = held_runs(model, found["best"], p99_ms, options.runs, flags)
-    print(f"The rate held in {held} of {options.runs} fresh runs  {verdict(held >= 0.9 * options.runs)}\n")
+    print(f"The rate held in {held} of {options.runs} fresh runs  {verdict(held >= 0.9 * options.runs)}")
+    most_per_s, grid_s = highest_of_the_grid(model, p99_ms, options, flags)
+    share = found["best"]["held_per_s"] / most_per_s
+    print(f"Rate: {share:.2f} of the grid's highest  {verdict(share >= 0.95)}")
+    print(f"Time: {ours_s / grid_s:.2f} of the grid's  {verdict(ours_s <= grid_s / 4)}\n")
 
 
 def main():
@@ -67,6 +72,7 @@ def main():
     parser.add_argument("--batch", default="1,4,16,32", help="The grid's.")
     parser.add_argument("--streams", default="1,2,4", help="The grid's.")
     parser.add_argument("--narrow", action="store_true", help="Hold `optimize` to the grid's settings.")
+    parser.add_argument("--keep", help="A new folder, in which to keep the stores.")
     parser.add_argument("--runs", type=int, default=10)
     end = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
     options = parser.parse_args(sys.argv[1:end])

@@ -37,6 +37,7 @@ if __name__ == "__main__":
     folder, texts = Path(sys.argv[1]), sentences()
     folder.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(hf_hub_download(MINILM, "onnx/model.onnx"), folder / "minilm.onnx")
+    (folder / "sentences.txt").write_text("\n".join(texts[:500]) + "\n")
     np.savez(folder / "minilm-eval.npz", **tokens(MINILM, texts[:200], 64))
     np.savez(folder / "minilm-calibration.npz", **tokens(MINILM, texts[200:300], 64))
     for name, repository in T5_ENCODERS.items():
