@@ -122,6 +122,15 @@ def test_a_rate_that_its_soak_breaks_is_not_the_answer():
     assert 0.75 * first.per_s < device.known.best.per_s <= 0.9 * first.per_s
 
 
+def test_a_soak_whose_checks_kept_it_under_the_rate_says_what_it_reached():
+    device = searched()
+    assert "soak checked every output. " in said(device)
+    late = {"load_outcome": "generator_late", "served_per_s": 1234.0, "latency_p50_ms": None, "latency_p99_ms": None}
+    device.rows = [msgspec.structs.replace(row, **late) if row.soak_s else row for row in device.rows]
+    device._known = None
+    assert "soak checked every output, but reached only 1,234 items/s." in said(device)
+
+
 def test_the_only_setting_gets_lower_rates_until_a_soak_holds():
     device = searched(replace(BUDGET, precisions=("fp16",), batches=(4,), streams=(1,), spare_streams=()), sagging=0.5)
     assert device.known.is_settled(device.known.best)

@@ -80,7 +80,10 @@ def _rate(known: Known, best: Recommendation) -> str:
     else:
         said = f"{rate}, with a p99 of {'at most ' * best.confirmed}{ms(best.p99_ms or 0)}."
     if soak := best.confirmed and known.soak_of(best.row):
-        return f"{said} Confirmed in {best.row.process_count} processes. A {soak.soak_s:g} s soak checked every output."
+        kept_up = soak.load_outcome == "steady"
+        slower = "" if kept_up else f", but reached only {figure(soak.served_per_s or 0)} items/s"
+        checked = f"A {soak.soak_s:g} s soak checked every output{slower}."
+        return f"{said} Confirmed in {best.row.process_count} processes. {checked}"
     return f"{said} {'Not soaked' if best.confirmed else 'Not confirmed'}: run this again before you deploy it."
 
 
