@@ -48,11 +48,13 @@ def for_the_dashboard():
 
 
 def for_the_pages():
-    from trtscope_dashboard.web.warm_up import load_parts
+    from trtscope_dashboard.web import warm_up
 
     for_the_dashboard()
     _import("trtscope_dashboard.web.server", "uvicorn")
-    load_parts()
+    warm_up.import_pages()
+    warm_up._load_plotly()
+    warm_up._describe_the_first_view()
 
 
 def fork_workers(server=None, patch=setattr):

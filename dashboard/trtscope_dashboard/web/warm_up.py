@@ -66,13 +66,6 @@ def import_pages() -> None:
             importlib.import_module(view.name)
 
 
-def load_parts() -> None:
-    """Load all that is the same for every store."""
-    import_pages()
-    _load_plotly()
-    _describe_the_first_view()
-
-
 def _describe_the_first_view() -> None:
     catalog.describe(next(iter(catalog.VIEWS)))
 
