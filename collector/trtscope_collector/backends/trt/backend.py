@@ -151,8 +151,8 @@ class TensorRtServer:
         if not self.runners:
             return
         *smaller, largest = (runner.footprint().io_tensors for runner in self.runners[0])
-        staying = [tensor for tensors in smaller for tensor in tensors if tensor.name in self._request.on_gpu]
-        each = self._engine.device_memory_size_v2 + sum(tensor.size_bytes or 0 for tensor in (*largest, *staying))
+        staying = [buffer for buffers in smaller for buffer in buffers if buffer.name in self._request.on_gpu]
+        each = self._engine.device_memory_size_v2 + sum(buffer.size_bytes or 0 for buffer in (*largest, *staying))
         needed, free = each * (count - len(self.runners)), cuda.free_memory_bytes()
         if needed > free:
             raise CaseFailedError(
