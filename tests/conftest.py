@@ -28,7 +28,7 @@ if importlib.util.find_spec("hypothesis"):
 
 
 # These take the longest. Begun last, one would leave the other cores idle at the end.
-_FIRST = ("tests/test_", "tests/browser/", "tests/commands/", "tests/triton/", "tests/store/")
+_FIRST = ("tests/test_", "tests/browser/", "tests/commands/", "tests/pytorch/", "tests/optimize/", "tests/store/")
 
 
 def pytest_collection_modifyitems(items):

@@ -20,3 +20,7 @@ def dashboard(*arguments, code=0):
 
 def answer(*arguments, code=0):
     return json.loads(dashboard(*arguments, "--json", code=code).stdout)
+
+
+def sql(query, *arguments):
+    return json.loads(dashboard("sql", query, "--format", "json", *arguments).stdout)

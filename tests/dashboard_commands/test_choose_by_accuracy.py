@@ -1,7 +1,7 @@
 import pytest
 
 import trtscope
-from tests.cli import answer, dashboard
+from tests.in_process import answer, dashboard
 from tests.rows import EVALUATED, days_ago
 from trtscope.results import advice
 from trtscope_results.store.store import open_store

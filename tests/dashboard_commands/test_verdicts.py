@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from tests.cli import answer, dashboard, sql
+from tests.in_process import answer, dashboard, sql
 from tests.rows import IMPORTED, INVALID, days_ago, failure, nightly, unopened
 from trtscope_results.store.store import open_store
 
