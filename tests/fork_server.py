@@ -19,8 +19,9 @@ from pathlib import Path
 
 SOURCE_PATH = [str(Path(__file__).parents[1] / folder) for folder in ("", "collector", "dashboard", "results")]
 
-# What a test may change, since nothing reads it during an import. Importing Streamlit sets MPLBACKEND.
-_READ_LATE = ("TRTSCOPE_", "AWS_", "AUTHLIB_", "PYTEST_", "MPLBACKEND", "NO_PROXY", "no_proxy")
+# What a test may change, since nothing that is preloaded reads it during its import.
+_READ_LATE = ("TRTSCOPE_", "AWS_", "AUTHLIB_", "PYTEST_", "XDG_STATE_HOME", "NO_PROXY", "no_proxy")
+_SET_BY_IMPORTS = ("MPLBACKEND", "TORCHINDUCTOR_CACHE_DIR", "KMP_")  # of Streamlit, PyTorch and scikit-learn
 
 _PR_SET_CHILD_SUBREAPER = 36
 _MOST_DESCRIPTORS = 16
@@ -111,7 +112,7 @@ class ForkServer:
 
 
 def _read_early(environment):
-    return {name: value for name, value in environment.items() if not name.startswith(_READ_LATE)}
+    return {name: value for name, value in environment.items() if not name.startswith(_READ_LATE + _SET_BY_IMPORTS)}
 
 
 def _adopt_orphans(is_wanted):
