@@ -1,16 +1,18 @@
 """The whole command, on the CPU backend. Its timings are noisy, so no test depends on which setting wins."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 import trtscope
 from tests.cli import collect
 from tests.onnx_files import save_model
 from trtscope.results import answer
 from trtscope_collector.measure.run import Listener, Run
-from trtscope_collector.optimize.bench import Clock, DeviceBench
+from trtscope_collector.optimize.bench import Clock, DeviceBench, _planned_row
 from trtscope_collector.optimize.folder import suite_text
 from trtscope_collector.optimize.request import Request
 from trtscope_collector.optimize.run import optimize_model
@@ -89,6 +91,20 @@ def test_a_tuned_variant_is_measured_as_a_candidate_and_found_again_by_a_later_r
     later = DeviceBench(request, open_store(), Run(), Clock(Listener(), 600))
     assert [later.known.is_sound(each) for each in (plain, wide, tuned)] == [False, True, True]
     assert later.tune(plain) == tuned.variant
+
+
+@pytest.mark.parametrize(("soak_outcome", "is_reused"), [(None, False), ("overloaded", False), ("steady", True)])
+def test_a_search_that_found_no_rate_is_repeated_unless_a_lower_one_then_held(model, soak_outcome, is_reused):
+    request = Request.read(str(model), BRIEF | {"precision": "fp32", "p99_ms": 5}, str)
+    job = Job(Candidate(Variant("fp32"), 1), (1,), searches=True)
+    planned = _planned_row(DeviceBench(request, open_store(), Run(), Clock(Listener(), 600)).plan_of(job))
+    load = partial(replace, planned, phase="load", status="ok", streams=1, process_count=2)
+    rows = [load(id="search", p99_budget_ms=5.0, offered_per_s=900.0, load_outcome="overloaded")]
+    if soak_outcome:
+        rows.append(load(id="soak", asked_per_s=300.0, offered_per_s=300.0, soak_s=1.0, load_outcome=soak_outcome))
+    open_store().append(rows)
+    later = DeviceBench(request, open_store(), Run(), Clock(Listener(), 600))
+    assert bool(later.known.search_answer(job.candidate, 1)) == is_reused
 
 
 def test_no_step_begins_after_the_time_is_up(model, tmp_path):

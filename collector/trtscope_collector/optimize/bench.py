@@ -227,7 +227,7 @@ class DeviceBench:
         planned, max_error = self._plan(candidate), self.case.max_error
         if planned is None or row.status == "failed" or _measured_with(row) != _measured_with(planned[1]):
             return False
-        if is_search_answer(row) and row.status == "ok" and row.latency_p99_ms is None:  # It settled nothing.
+        if is_search_answer(row) and self._settled_nothing(row):
             return False
         if row.status == "invalid" and row.max_loss_percent != self.case.max_loss:  # That limit sets the error's too.
             return False
@@ -235,6 +235,14 @@ class DeviceBench:
         if any((f" {flag} " in (row.command or "")) != (value is not None) for flag, value in asked):
             return False
         return not row.is_timed or (max_error in (None, row.output_tolerance) and self.case.task in (None, row.task))
+
+    def _settled_nothing(self, search: Row) -> bool:
+        """Whether a search ended without a p99, and its run soaked no lower rate in its place."""
+        if search.status != "ok" or search.latency_p99_ms is not None:
+            return False
+        load = attrgetter("run_id", "streams", "gather")
+        soaks = [row for row in self._stored if row.soak_s and row.asked_per_s and row.load_outcome == "steady"]
+        return not any(load(soak) == load(search) and setting_of(soak) == setting_of(search) for soak in soaks)
 
 
 def with_effort(case: Case, job: Job) -> Case:
