@@ -10,8 +10,19 @@ import zipfile
 import pytest
 
 from tests.cli import ROOT
+from tests.onnx_files import save_model
 from tests.rows import make_row
 from trtscope_results.store.store import open_store
+
+OVERWRITE_THE_INPUT = """
+import numpy
+from trtscope_collector.models.graph.runtime import Session
+
+given = numpy.ones(2, "float32")
+outputs = Session("through.onnx").run({"x": given})
+given[:] = 7
+print(outputs["x"])
+"""
 
 
 def run(*command, **options):
@@ -67,6 +78,10 @@ def test_the_collector_measures_on_python_3_10_without_the_dashboards_libraries(
     assert done.stdout == "True\n" and "UsageError: open_results needs Python 3.11" in done.stderr
     refused = subprocess.run([tmp_path / "bin/trt-dashboard"], capture_output=True, text=True)
     assert refused.returncode == 2 and "Python 3.11" in refused.stderr
+
+    # Python 3.10 gets ONNX Runtime 1.23, in which an input that is also an output shares its memory.
+    save_model(tmp_path / "through.onnx", "(float[N] x) => (float[N] x, float[N] y) { y = Relu(x) }")
+    assert run(tmp_path / "bin/python", "-c", OVERWRITE_THE_INPUT, cwd=tmp_path).stdout == "[1. 1.]\n"
 
     # JetPack 6 has this pandas, which was built for NumPy 1 and cannot be imported beside NumPy 2.
     install(tmp_path, "pandas==1.3.5")

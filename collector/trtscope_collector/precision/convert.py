@@ -29,7 +29,7 @@ from trtscope_results.capabilities import QUANTIZED, capabilities
 from trtscope_results.errors import CaseFailedError, UnsupportedError, UserError
 from trtscope_results.settings.case import Case
 
-_REVISION = 6  # It is in the cache's keys. Raise it when a conversion changes.
+_REVISION = 7  # It is in the cache's keys. Raise it when a conversion changes.
 _SAFEGUARDS_FILE, _FACTS_FILE = "safeguards.json", "facts.json"
 _MOST_QUOTED = 400  # characters
 _MOST_NAMES_STORED = 100  # for each reason

@@ -118,8 +118,13 @@ class Session:
 
 
 def tensor_outputs(session: Any, values: list[Any]) -> dict[str, Array]:
-    named = zip(session.get_outputs(), values, strict=True)
-    return {tensor.name: value for tensor, value in named if isinstance(value, np.ndarray) and value.dtype.kind != "O"}
+    """The outputs that are numeric tensors, by name. They stay valid once the inputs are freed."""
+    input_names, outputs = {each.name for each in session.get_inputs()}, {}
+    for tensor, value in zip(session.get_outputs(), values, strict=True):
+        if isinstance(value, np.ndarray) and value.dtype.kind != "O":
+            # For an input that is also an output, ONNX Runtime 1.23 gives the input's memory and does not hold it.
+            outputs[tensor.name] = np.require(value, requirements="O") if tensor.name in input_names else value
+    return outputs
 
 
 def tensor_dtype(described: str) -> str:
