@@ -7,6 +7,7 @@ import pytest
 
 from tests.load.test_scheduler import FakeStreams
 from tests.optimize.device import TUNING, Device
+from tests.served import NO_BARS
 from trtscope_collector.measure.load.arrivals import poisson_arrivals
 from trtscope_collector.optimize.prediction import Timings, predicted_per_s
 from trtscope_collector.optimize.search import Search
@@ -136,18 +137,20 @@ def test_the_only_setting_gets_lower_rates_until_a_soak_holds():
     assert device.known.is_settled(device.known.best)
 
 
-def test_a_search_whose_steps_held_and_whose_answer_did_not_gets_lower_rates():
+@pytest.mark.parametrize(("step_share", "sagging"), [(1.0, 1.0), (0.95, 0.5)])  # The second's step fails its soak too.
+def test_a_search_whose_steps_held_and_whose_answer_did_not_gets_lower_rates(step_share, sagging):
     class Slowing(Device):
         def _load_rows(self, warm, job, streams):
             rows = list(super()._load_rows(warm, job, streams))
             if not job.searches:
                 return rows
             busy, answer = rows[:2]
-            step = msgspec.structs.replace(answer, id=f"{answer.id}s", search_step=1, process_count=1)
+            step = msgspec.structs.replace(answer, id=f"{answer.id}s", search_step=1, **NO_BARS)
+            step = msgspec.structs.replace(step, offered_per_s=step_share * answer.offered_per_s)
             return [busy, step, msgspec.structs.replace(answer, latency_p99_ms=6.0, latency_p99_high_ms=6.1)]
 
     space = replace(BUDGET, precisions=("fp16",), io_precisions=("fp32",), batches=(4,), streams=(1,))
-    Search(space, device := Slowing(space)).run()
+    Search(space, device := Slowing(space, sagging=sagging)).run()
     assert device.known.best and device.known.is_settled(device.known.best)
 
 

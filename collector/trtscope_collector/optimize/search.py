@@ -294,21 +294,30 @@ class Search:
             self._confirmed.add(((candidate, streams), best.per_s))
         is_new = job not in self._asked
         self._measure([job])
+        if job.rate:
+            self._try_lower_rates((candidate, streams), job.rate)
         return is_new
 
     def _confirm_search(self, load: Load) -> None:
-        """Search in fresh processes, and soak the rate. If that did not hold though a step did, try lower ones."""
+        """Search in fresh processes, and soak the rate."""
         candidate, streams = load
         self._confirmed.add((load, None))
         self._measure([Job(candidate, (streams,), searches=True, confirms=True)])
-        found = self._known.search_answer(*load)
-        once_held = any(holds(row, self._space.p99_ms) for row in self._known.loads(*load))
-        if found and self._known.standings.of(found).is_recommendable and once_held:
-            for share in _AFTER_A_MISS:
-                lower, held = float(f"{share * (found.offered_per_s or 0):.3g}"), self._known.held()
-                to_beat = held.get(load, 0) if share == _AFTER_A_MISS[0] else max(held.values(), default=0)
-                if lower > to_beat:
-                    self._measure([Job(candidate, (streams,), rate=lower, confirms=True)])
+        if found := self._known.search_answer(*load):
+            self._try_lower_rates(load, found.offered_per_s or 0)
+
+    def _try_lower_rates(self, load: Load, tried_per_s: float) -> None:
+        """If confirming a rate failed though brief runs held, confirm lower ones while they could still win."""
+        candidate, streams = load
+        known = self._known
+        sound = [row for row in known.loads(*load) if known.standings.of(row).is_recommendable]
+        if not any(holds(row, self._space.p99_ms) for row in sound):
+            return
+        for share in _AFTER_A_MISS:
+            lower, held = float(f"{share * tried_per_s:.3g}"), self._known.held()
+            to_beat = held.get(load, 0) if share == _AFTER_A_MISS[0] else max(held.values(), default=0)
+            if lower > to_beat:
+                self._measure([Job(candidate, (streams,), rate=lower, confirms=True)])
 
     def _measure_baselines(self) -> None:
         if best := self._known.best:
