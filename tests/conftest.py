@@ -1,5 +1,6 @@
 """Set-up for every test. It must load on a GPU host that has only the collector's libraries and pytest."""
 
+import gc
 import importlib.util
 import os
 import uuid
@@ -33,6 +34,7 @@ _FIRST = ("tests/test_", "tests/browser/", "tests/commands/", "tests/pytorch/", 
 
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not item.nodeid.startswith(_FIRST))
+    gc.freeze()  # Or each full collection would walk PyTorch, Streamlit and every test.
 
 
 @pytest.fixture(scope="session", autouse=True)

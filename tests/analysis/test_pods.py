@@ -10,13 +10,17 @@ from trtscope_dashboard.analysis.alerts.remedies import remedies
 from trtscope_results.store.store import open_store
 
 
+def on_its_pod(ago, row):
+    return msgspec.structs.replace(row, host=f"pod-{ago:g}x", run_id=f"night-{ago}")
+
+
 def night(ago, *rows):
-    open_store().append([msgspec.structs.replace(row, host=f"pod-{ago:g}x", run_id=f"night-{ago}") for row in rows])
+    open_store().append([on_its_pod(ago, row) for row in rows])
 
 
 def good_nights(first, last, *models):
-    for ago in range(first, last - 1, -1):
-        night(ago, *(days_ago(ago, model=model) for model in models))
+    nights = range(first, last - 1, -1)
+    open_store().append([on_its_pod(ago, days_ago(ago, model=model)) for ago in nights for model in models])
 
 
 def incidents():

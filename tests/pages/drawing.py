@@ -3,7 +3,9 @@
 import html
 import re
 import sys
+from unittest import mock
 
+from streamlit.components.v2.component_manager import BidiComponentManager
 from streamlit.testing.v1 import AppTest
 
 _SCRIPT = """
@@ -28,7 +30,9 @@ def page(view, script=_SCRIPT, /, **query):
     app.session_state["_path"] = view
     main = sys.modules["__main__"]
     try:
-        assert not app.run().exception
+        # We use no components. To find them, each AppTest would read the metadata of every installed package.
+        with mock.patch.object(BidiComponentManager, "discover_and_register_components"):
+            assert not app.run().exception
     finally:  # Streamlit leaves the page there, and multiprocessing would run it in each later child.
         sys.modules["__main__"] = main
     return "".join(each.proto.body for each in app.get("html"))
