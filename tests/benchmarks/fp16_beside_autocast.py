@@ -31,6 +31,7 @@ from trtscope_collector.precision.convert import convert_model
 from trtscope_collector.precision.half.rewrite import to_half
 from trtscope_collector.precision.half.safeguards import Safeguards
 from trtscope_collector.precision.rounding import with_true_rounding
+from trtscope_collector.precision.tuning.limits import Limits
 from trtscope_collector.precision.tuning.trials import find_nodes
 from trtscope_results.capabilities import TENSORRT
 from trtscope_results.settings.case import Case
@@ -68,7 +69,7 @@ def tune(path, items, target, max_error):
     cache, case = Cache.from_environment(), fp16_case(path, items)
     inspected = inspect_model(case, TENSORRT.name, cache)
     plan = Plan(case, Platform(backend=TENSORRT.name, version=""), inspected, fitted_binding(inspected.model, case))
-    return Path(find_nodes(plan, [case], max_error, cache).converted.path)
+    return Path(find_nodes(plan, [case], Limits(max_error, None), cache).converted.path)
 
 
 def tune_command(path, items, target, max_error):
