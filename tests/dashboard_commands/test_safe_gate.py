@@ -228,3 +228,9 @@ def test_an_accepted_file_that_opens_on_neither_side_fails_no_pull_request_until
     assert "did not work on either side" in answer(*GATE)["warnings"][0]
     open_store().append([days_ago(0.5)])
     assert answer(*GATE, code=1)["failed"]
+
+
+@pytest.mark.parametrize(("bars", "is_warned"), [({}, False), (NO_BARS, True)])
+def test_a_failure_that_rests_on_no_error_bar_says_so(bars, is_warned):
+    stored(bars, {"latency_p50_ms": 1.3, **bars})
+    assert any("without --quick" in each for each in answer(*GATE, code=1)["warnings"]) == is_warned

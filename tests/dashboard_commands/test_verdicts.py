@@ -277,3 +277,14 @@ def test_switching_the_calibration_file_does_not_slip_past_the_gate():
 def test_two_values_of_a_setting_are_not_compared_across_two_model_files():
     stored(days_ago(2, model_hash="0" * 64, **FAST), days_ago(1, precision="fp32"))
     assert "share a model file" in dashboard("compare", "precision=fp32", "precision=half", code=2).stderr
+
+
+def test_a_budget_that_no_load_held_is_said_before_the_peak():
+    (choice,) = answer("--example", "choose", "resnet-50", "--p99-ms", 2)["choices"]
+    assert choice["answer"]["best"]["rate_kind"] == "peak"
+    assert choice["answer"]["advice"]["headline"].startswith("No rate that was measured holds 2 ms. For one request")
+
+
+def test_an_engine_that_triton_cannot_load_gets_the_command_that_builds_it():
+    said = dashboard("--example", "choose", "resnet-50", "--p99-ms", 3).stdout
+    assert "--output model.engine" in said and "--triton" not in said

@@ -18,6 +18,11 @@ def test_a_wrong_output_gives_the_tune_command():
     )
 
 
+def test_tune_is_not_offered_for_a_fault_against_another_model():
+    wrong = row(**INVALID, command="trt-collect run m.onnx --reference good.onnx", reference_hash="f" * 64)
+    assert finding("wrong-output", wrong, row(precision="fp32")).command is None
+
+
 def test_a_file_that_came_quantized_is_sent_back_to_its_original():
     found = finding("wrong-output", row(**INVALID, precision="int8", precision_method="as_given"))
     assert found.command is None and "FP32 original" in found.next_step

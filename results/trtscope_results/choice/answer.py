@@ -17,6 +17,7 @@ from trtscope_results.choice.advice import (
     with_replaced_model,
 )
 from trtscope_results.choice.choose import Choice, p99_bound_ms
+from trtscope_results.choice.costs import MISSES
 from trtscope_results.choice.serving import Sizing
 from trtscope_results.store.schema import Row
 from trtscope_results.text.commands import build_command
@@ -135,8 +136,11 @@ def _advice_without_a_load(choice: Choice) -> Advice:
     if math.isinf(choice.p99_ms):
         return replace(said, next_step=GIVE_A_BUDGET, command=None)
     loaded = serving_advice(choice)
-    details = (loaded.headline, *loaded.details, *said.details)
-    return replace(said, details=details, next_step=loaded.next_step, command=loaded.command)
+    said = replace(said, next_step=loaded.next_step, command=loaded.command)
+    if any(each.code in MISSES for each in choice.serving.apart):  # The peak must not read as the budget's rate.
+        headline = f"{loaded.headline} For one request at a time: {said.headline}"
+        return replace(said, headline=headline, details=(*loaded.details, *said.details))
+    return replace(said, details=(loaded.headline, *loaded.details, *said.details))
 
 
 def _under_load(choice: Choice, sizing: Sizing, kind: RateKind) -> Recommendation:

@@ -65,9 +65,13 @@ def triton_command(row: Row) -> str | None:
 
 
 def tune_command(row: Row, max_loss: float | None = None) -> str | None:
-    """The command that looks for the nodes to blame. There is none unless we converted the row's model ourselves."""
+    """The command that looks for the nodes to blame.
+
+    There is none unless we converted the row's model ourselves, and judged it against that model, as `tune` does.
+    """
     words = _words(row)
-    if not words or row.precision_method not in ("converted", "quantized"):
+    has_other_reference = row.reference_hash not in (None, row.model_hash)
+    if not words or has_other_reference or row.precision_method not in ("converted", "quantized"):
         return None
     end = words.index("--") if "--" in words else len(words)
     allowed = TOLERANCES.get(row.precision) if row.output_tolerance is None else row.output_tolerance

@@ -217,7 +217,7 @@ def _warnings(
     if rules.percent is None and (slower := comparison.counts["slower"]):
         judged = "B" if any(pair.rate or pair.is_tail for pair in comparison.pairs) else "the median"
         yield f"{judged} is slower in {counted(slower, 'case')}, and is not judged. Add --fail-if-slower."
-    if rules.percent is not None and (noisy := sum(_could_hide(pair, rules.percent) for pair in comparison.pairs)):
+    if rules.percent is not None and (noisy := sum(_is_unsure(pair, rules.percent) for pair in comparison.pairs)):
         yield (
             f"the medians alone decided {counted(noisy, 'case')}, with no error bar or a wide one. "
             "Measure without --quick, or with more --processes."
@@ -266,10 +266,12 @@ def _of_other_columns(
             )
 
 
-def _could_hide(pair: Pair, percent: float) -> bool:
-    """Whether noise could hide a change of this size."""
-    if pair.difference is None or pair.verdict != "too noisy" or has_searched_rate(pair.a):
+def _is_unsure(pair: Pair, percent: float) -> bool:
+    """Whether noise could hide a slowdown of this size, or have made the one that fails the gate."""
+    if pair.difference is None or has_searched_rate(pair.a):
         return False
+    if pair.verdict != "too noisy":
+        return pair.verdict == "slower" and pair.fails(percent) and pair.difference.low_percent is None
     ends = (pair.difference.low_percent, pair.difference.high_percent)
     return any(end is None or worse_sign(pair.column) * end > percent for end in ends)
 
