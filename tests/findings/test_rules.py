@@ -168,3 +168,9 @@ def test_a_cold_start_names_its_costliest_stage(stage):
     name = stage.removesuffix("_ms").replace("_", " ")
     assert finding.message.lower().endswith(f"the costliest stage is {name}, 700 ms.")
     assert "The largest part is" in finding.cause
+
+
+@pytest.mark.parametrize(("batch_2_ms", "is_explained"), [(2.0, True), (5.3, False)])
+def test_a_full_device_explains_no_more_than_the_same_time_for_each_item(batch_2_ms, is_explained):
+    found = explain([row(batch_size=1, latency_p50_ms=1.0), row(batch_size=2, latency_p50_ms=batch_2_ms)])
+    assert [bool(each.cause) for each in found if each.code == "batch-scaling"] == [is_explained]

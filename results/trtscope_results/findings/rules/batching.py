@@ -12,6 +12,7 @@ from trtscope_results.text.figures import figure, ms, times
 # Time for each item at the larger batch over that at the smaller: 0.8 is batch 2 costing 1.6 times batch 1.
 LITTLE_SAVED = 0.8
 LITTLE_SAVED_AT_LEAST = 0.75  # Where the error bars must end.
+_MORE_THAN_A_QUEUE = 1.5  # A full device explains the same time for each item, and not this much more.
 _BATCHES_SHOWN = 8
 
 _USE_THE_SMALLER = "For latency, use the smaller batch. For throughput, lower the precision or the input's size."
@@ -62,7 +63,7 @@ def batch_scaling(row: Row, peers: Peers) -> Observation | None:
 
 def _diagnose(row: Row, smaller: Row, factor: float) -> Diagnosis:
     compute = ratio_of(row, smaller, "compute")
-    if compute is None:
+    if compute is None or compute.value > _MORE_THAN_A_QUEUE * factor:
         return _UNKNOWN
     if compute.value >= LITTLE_SAVED_AT_LEAST * factor:
         return _FULL
