@@ -37,5 +37,6 @@ def test_a_forked_script_has_its_own_surroundings_and_exits_in_full(tmp_path, mo
 
 
 def test_no_import_in_the_tests_own_process_ends_the_forking():
-    importlib.import_module("trtscope_dashboard.web.server")
+    for name in ("trtscope_dashboard.web.server", "torch._dynamo", "sklearn"):
+        importlib.import_module(name)
     assert fork_server("dashboard")
