@@ -8,7 +8,7 @@ from tests.in_process import answer, dashboard
 from tests.month import BROKEN, SLOWER, month
 from tests.pages.drawing import board_lines, page, words
 from tests.rows import IMPORTED, INVALID, days_ago, failure, nightly
-from tests.served import search
+from tests.served import at_rate, search
 from trtscope_results.store.store import open_store
 
 TIMES = "\N{MULTIPLICATION SIGN}"
@@ -148,3 +148,14 @@ def test_compare_says_why_cases_broke_and_draws_no_empty_chart():
     open_store().append([days_ago(2, run_id="aaaa0001"), failure(1, run_id="bbbb0002")])
     shown = page("compare", a="run=aaaa0001", b="run=bbbb0002")
     assert "1 case broke: It crashed." in words(shown) and "ts-chart" not in shown
+
+
+def test_a_peak_is_marked_where_no_load_held_the_budget():
+    warm = days_ago(1)
+    open_store().append([warm, at_rate(warm, 100.0, 9.0, p99_budget_ms=5.0)])
+    assert "peak no load held the budget" in words(page("overview"))
+    assert "items/s (no load held the budget)" in words(page("model"))
+    said = words(page("choose", p99="5"))
+    assert said.index("no load held the budget") < said.index("No rate that was measured") < said.index("best setting")
+    assert said.count("No rate that was measured") == 1
+    assert "no load held" not in words(page("choose"))

@@ -119,7 +119,8 @@ def _show_reasons(choice: Choice, place: int, p99_ms: float | None, shown: Accur
     parts.section(choice.device or "Unknown device", choice.shapes_label)
     best = answer(choice).best
     leads = choice.serving.demand.is_given or (best and best.rate_kind != "peak")
-    if leads:
+    has_missed = best and best.missed_under_load
+    if leads or has_missed:
         serving_cards.show_serving(choice, place)
     has_points = any(p99_bound_ms(row) and row.items_per_s for row in choice.rows)
     with plots.grid(max(has_points + (not leads), 1)):
@@ -133,7 +134,7 @@ def _show_reasons(choice: Choice, place: int, p99_ms: float | None, shown: Accur
             accuracy_chart(Line.of(choice).charted, p99_ms, shown), f"accuracy_{place}", f"{shown.label} against p99"
         )
     _show_others(choice)
-    if choice.best and not leads and p99_ms is not None:
+    if choice.best and not (leads or has_missed) and p99_ms is not None:
         serving_cards.show_serving(choice, place)
 
 

@@ -256,10 +256,9 @@ def serving_advice(choice: Choice) -> Advice:
     if not serving.eligible:
         return advice(choice)
     promising = most_promising(choice)
-    eligible = {row.id for row in serving.eligible}
-    unusable = [each for each in serving.apart if choice.standings.of(each.row).warm.id in eligible]
-    if misses := [each for each in unusable if each.code in MISSES]:
+    if misses := missed_loads(choice):
         return _for_a_miss(choice, misses, promising)
+    unusable = _unusable_loads(choice)
     if serving.apart and not unusable:
         return _for_barred_loads(choice, promising)
     details = [_reason(each) for each in unusable[:1]]
@@ -272,6 +271,16 @@ def serving_advice(choice: Choice) -> Advice:
         tuple(details),
         **to_measure(choice, promising),
     )
+
+
+def missed_loads(choice: Choice) -> list[Excluded]:
+    """The loads of recommendable settings that were tried, and hold no rate within the budget."""
+    return [each for each in _unusable_loads(choice) if each.code in MISSES]
+
+
+def _unusable_loads(choice: Choice) -> list[Excluded]:
+    eligible = {row.id for row in choice.serving.eligible}
+    return [each for each in choice.serving.apart if choice.standings.of(each.row).warm.id in eligible]
 
 
 def load_label(row: Row, *also: str) -> str:

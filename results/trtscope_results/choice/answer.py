@@ -13,11 +13,11 @@ from trtscope_results.choice.advice import (
     busy_advice,
     gain_line,
     load_label,
+    missed_loads,
     serving_advice,
     with_replaced_model,
 )
 from trtscope_results.choice.choose import Choice, p99_bound_ms
-from trtscope_results.choice.costs import MISSES
 from trtscope_results.choice.serving import Sizing
 from trtscope_results.store.schema import Row
 from trtscope_results.text.commands import build_command
@@ -27,6 +27,7 @@ from trtscope_results.text.labels import Labels, setting_label
 from trtscope_results.text.quality import TOO_FEW_ITEMS, has_too_few_items
 
 FP32 = "fp32"
+NO_LOAD_HELD = "no load held the budget"
 
 # held: under random arrivals, within the budget. busy: with every stream kept busy, so with no promise of a latency.
 # peak: `items_per_s`, which has no copies and no queue. No server is known to reach it.
@@ -75,6 +76,7 @@ class Recommendation:
     quality_loss: QualityLoss | None
     accuracy_proven: bool  # Its outputs were checked on the user's data.
     build_command: str | None
+    missed_under_load: bool = False  # The rate is a peak because no load that was tried held the budget.
 
     @property
     def merits(self) -> tuple[str, ...]:
@@ -104,7 +106,8 @@ def answer(choice: Choice) -> Answer:
         return _answer(_under_load(choice, busiest, "busy"), said)
     if choice.best is None:
         return Answer(None, advice(choice))
-    return _answer(_at_its_peak(choice, choice.best), _advice_without_a_load(choice))
+    best = replace(_at_its_peak(choice, choice.best), missed_under_load=has_budget and bool(missed_loads(choice)))
+    return _answer(best, _advice_without_a_load(choice, best))
 
 
 def quality_loss(row: Row, limit_percent: float) -> QualityLoss | None:
@@ -130,14 +133,14 @@ def _answer(best: Recommendation, said: Advice) -> Answer:
     return Answer(best, replace(said, details=(*best.merits, *said.details)))
 
 
-def _advice_without_a_load(choice: Choice) -> Advice:
+def _advice_without_a_load(choice: Choice, best: Recommendation) -> Advice:
     """The best setting for one request at a time, then why no rate is known to hold, and how to find one."""
     said = advice(choice)
     if math.isinf(choice.p99_ms):
         return replace(said, next_step=GIVE_A_BUDGET, command=None)
     loaded = serving_advice(choice)
     said = replace(said, next_step=loaded.next_step, command=loaded.command)
-    if any(each.code in MISSES for each in choice.serving.apart):  # The peak must not read as the budget's rate.
+    if best.missed_under_load:  # The peak must not read as the budget's rate.
         headline = f"{loaded.headline} For one request at a time: {said.headline}"
         return replace(said, headline=headline, details=(*loaded.details, *said.details))
     return replace(said, details=(loaded.headline, *loaded.details, *said.details))

@@ -12,7 +12,7 @@ from trtscope_dashboard.widgets.basic.tables import Column, table, text
 from trtscope_dashboard.widgets.page.links import no_link
 from trtscope_results.capabilities import TORCH, TORCH_COMPILE
 from trtscope_results.choice.advice import wrong_elsewhere_warning
-from trtscope_results.choice.answer import FP32
+from trtscope_results.choice.answer import FP32, NO_LOAD_HELD
 from trtscope_results.standing.wording import NOT_PROVEN, Standing
 from trtscope_results.store.series import series_id
 from trtscope_results.text.figures import counted, near_one, times
@@ -130,7 +130,8 @@ def _rate(line: Line) -> Content:
         return (labels.number(line.unchecked.items_per_s), _below("peak")) if line.unchecked else None
     kind = f"held, p99 {line.budget_ms:g} ms" if best.rate_kind == "held" and line.budget_ms else best.rate_kind
     unsure = _below("not confirmed") if best.rate_kind != "peak" and not best.confirmed else None
-    return labels.number(best.per_s), _below(tag("abbr", kind, title=_RATE_MEANINGS[best.rate_kind])), unsure
+    missed = _below(parts.badge(NO_LOAD_HELD, "warning")) if best.missed_under_load else None
+    return labels.number(best.per_s), _below(tag("abbr", kind, title=_RATE_MEANINGS[best.rate_kind])), unsure or missed
 
 
 def _over_fp32(line: Line) -> Content:

@@ -16,7 +16,7 @@ from trtscope_dashboard.widgets.page.links import no_link
 from trtscope_dashboard.widgets.summary.board import Link, fault_badges, gain
 from trtscope_results.capabilities import TORCH
 from trtscope_results.choice.advice import replaced_model_note, wrong_elsewhere_warning
-from trtscope_results.choice.answer import FP32, Recommendation
+from trtscope_results.choice.answer import FP32, NO_LOAD_HELD, Recommendation
 from trtscope_results.comparable.alike import Peers
 from trtscope_results.standing.wording import NOT_PROVEN
 from trtscope_results.stats.ratio import ratio_of
@@ -72,7 +72,8 @@ def rate_words(best: Recommendation, budget_ms: float | None) -> str:
         "held": f"holds {rate} within a p99 of {budget_ms or 0:g} ms",
     }
     unsure = " (not confirmed)" if best.rate_kind != "peak" and not best.confirmed else ""
-    return f"{rates[best.rate_kind]}{unsure}"
+    missed = f" ({NO_LOAD_HELD})" if best.missed_under_load else ""
+    return f"{rates[best.rate_kind]}{unsure}{missed}"
 
 
 def _merits(best: Recommendation, budget_ms: float | None) -> str:
