@@ -40,6 +40,14 @@ def test_every_stream_is_checked(trial):
         assert [session.measure(Point(count), 1, 0).check.output_check for count in (2, 3)] == ["pass", "fail"]
 
 
+def test_outputs_that_did_not_change_are_judged_once_and_all_counted(trial, monkeypatch):
+    with Session(trial) as session:
+        first = session.measure(Point(1), 1, 0).check
+        monkeypatch.setattr("trtscope_collector.measure.checks.output_check.check_outputs", None)
+        again = session.measure(Point(2), 1, 0).check
+    assert replace(again, output_executions=0) == replace(first, output_executions=0) and again.output_executions > 2
+
+
 def test_one_wrong_execution_in_the_warm_up_is_found(trial):
     with Session(trial) as session:
         spoil(session.server.runners[0][0], calls={0})
@@ -52,6 +60,7 @@ def test_a_gathered_batch_is_checked_against_its_own_items(trial):
         assert (healthy.check.output_check, "padded" in (healthy.note or ""), healthy.items) == ("pass", False, 20)
         runners = session.server.runners[0]
         assert [runner.request() and len(runner.outputs()["logits"]) for runner in runners] == [1, 2, 4]
+        session._first_checks.clear()
         session._first[0] = {"logits": session._first[-1]["logits"][1:2]}  # The wrong item's, every time.
         session.server.runners[0][0].outputs = lambda: session._first[0]
         check = session.measure(Point(1, 10), 1, 0).check  # One request, so it is gathered with no other.

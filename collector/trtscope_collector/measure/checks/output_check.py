@@ -141,7 +141,7 @@ class Executions:
 
     def __init__(self, first: Arrays) -> None:
         self.distinct = [first]
-        self._count = 1
+        self.count = 1
 
     def collect(self, runner: Runner) -> None:
         for _ in range(EXECUTIONS_PER_MODE):
@@ -151,7 +151,7 @@ class Executions:
 
     def add(self, *executions: Arrays, out_of: int | None = None) -> None:
         """Add outputs. If they are only the worst of many, `out_of` is how many were looked at."""
-        self._count += len(executions) if out_of is None else out_of
+        self.count += len(executions) if out_of is None else out_of
         for outputs in executions:
             if not any(_identical(outputs, seen) for seen in self.distinct):
                 self.distinct.append(outputs)
@@ -164,9 +164,8 @@ class Executions:
         selections: Sequence[Selection] = (),
         random_outputs: Collection[str] = (),
     ) -> OutputCheck:
-        executions = self.distinct if len(self.distinct) > 1 else self.distinct * 2
-        check = check_outputs(executions, reference, precision, max_error, selections, random_outputs)
-        return msgspec.structs.replace(check, output_executions=self._count)
+        check = check_outputs(self.distinct, reference, precision, max_error, selections, random_outputs)
+        return msgspec.structs.replace(check, output_executions=self.count)
 
 
 def _identical(a: Arrays, b: Arrays) -> bool:

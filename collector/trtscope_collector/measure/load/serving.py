@@ -56,6 +56,7 @@ class Session(contextlib.ExitStack):
         self._memory_bytes: dict[int, int | None] = {}
         self._grow(1)
         self._first = [runner.outputs() for runner in self.server.runners[0]]
+        self._first_checks: dict[int, OutputCheck] = {}  # by batch size
         gc.freeze()
         gc.disable()  # A collection would make the generator late.
 
@@ -153,10 +154,21 @@ class Session(contextlib.ExitStack):
         return replace(load, timeline=soak.timeline, interval_ends=soak.interval_ends)
 
     def _check(self, executions: list[Executions]) -> OutputCheck:
-        *smaller, whole = executions
-        return worst_check(
-            [self._trial.check(whole, self._reference), *map(self._check_smaller, smaller, self._batches)]
-        )
+        *smaller, whole = map(self._check_batch, executions, self._batches)
+        return worst_check([whole, *smaller])
+
+    def _check_batch(self, executions: Executions, size: int) -> OutputCheck:
+        """Check one batch size. A healthy engine gives its first bytes at every point, and those are judged once."""
+        is_unchanged = len(executions.distinct) == 1
+        if is_unchanged and size in self._first_checks:
+            return replace(self._first_checks[size], output_executions=executions.count)
+        if size == self._trial.batch_size:
+            check = self._trial.check(executions, self._reference)
+        else:
+            check = self._check_smaller(executions, size)
+        if is_unchanged:
+            self._first_checks[size] = check
+        return check
 
     def _check_smaller(self, executions: Executions, size: int) -> OutputCheck:
         """Check a smaller batch as the first items of the whole one, whose right items must not dilute its error."""
