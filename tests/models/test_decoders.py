@@ -16,8 +16,10 @@ from trtscope_collector.export.trtexec_command import trtexec_command
 from trtscope_collector.measure.outcome import Outcome
 from trtscope_collector.measure.plan import Planner
 from trtscope_collector.measure.rows.case_rows import outcome_rows
+from trtscope_collector.models.builtin import make_builtin
 from trtscope_collector.models.data.inputs import make_inputs
 from trtscope_collector.models.decoder import cache_tensors
+from trtscope_collector.models.graph.runtime import Session
 from trtscope_collector.models.model import InputSpec, Model
 from trtscope_collector.suite.load import load_cases
 from trtscope_results.errors import CaseFailedError, UsageError
@@ -179,3 +181,14 @@ def test_trtexec_gets_a_saved_engines_plan_profile_and_leave_to_run_its_code(pla
     subprocess.run(writing, shell=True, check=True, cwd=tmp_path)
     assert (tmp_path / "my_yolo.trtexec.engine").read_bytes() == b"plan"
     assert timing.startswith("trtexec --loadEngine=my_yolo.trtexec.engine --versionCompatible --useProfile=1 ")
+
+
+def test_the_built_in_decoder_gives_the_same_token_from_its_cache_as_from_the_whole_prompt():
+    session, tokens = Session.of(make_builtin("decoder")), np.array([[7, 300, 52, 9]])
+    names = [f"{layer}.{kind}" for layer in range(6) for kind in ("key", "value")]
+    empty = {f"past_key_values.{name}": np.zeros((1, 12, 0, 32), np.float32) for name in names}
+    whole, first = (session.run({"input_ids": prompt, **empty}) for prompt in (tokens, tokens[:, :3]))
+    cache = {f"past_key_values.{name}": first[f"present.{name}"] for name in names}
+    later = session.run({"input_ids": tokens[:, 3:], **cache})
+    assert later["logits"] == pytest.approx(whole["logits"], abs=1e-4)
+    assert later["logits"] != pytest.approx(first["logits"], abs=0.1)

@@ -25,7 +25,8 @@ def run(
 ) -> None:
     """Build, load and time models, and append the measurements to the store.
 
-    Every combination of the swept flags is one case. The built-in models are tiny, resnet18, resnet50 and encoder.
+    Every combination of the swept flags is one case. The built-in models are tiny, resnet18, resnet50, encoder
+    and decoder.
     A PyTorch model is hf:NAME_OR_FOLDER, FILE.pt2 or FILE.py:FUNCTION.
 
     \b

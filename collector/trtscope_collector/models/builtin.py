@@ -1,17 +1,21 @@
 """Models with seeded random weights, so that a first run needs no download. They predict nothing."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from onnx import TensorProto, ValueInfoProto, helper
 
 from trtscope_collector.models.graph.graph import Graph
 
-DEFAULT_SIZES = {"batch": 1, "height": 224, "width": 224, "sequence": 128}
+DEFAULT_SIZES = {"batch": 1, "height": 224, "width": 224, "sequence": 128, "past": 0}
 
 # A trained residual branch adds little to its block's input. At full strength, values would grow with depth.
 _BRANCH_GAIN = 0.3
 _LAYERS, _HIDDEN, _HEADS, _WORDS, _POSITIONS = 6, 384, 12, 30522, 512
+_DECODER_POSITIONS = 4096
+_HEAD_SIZE = _HIDDEN // _HEADS
 
 
 def make_builtin(name: str) -> Graph:
@@ -21,6 +25,8 @@ def make_builtin(name: str) -> Graph:
         return _classifier(net, features, 32, 10, (32, 32))
     if name == "encoder":
         return _encoder(net)
+    if name == "decoder":
+        return _decoder(net)
     return _resnet(net, (3, 4, 6, 3), bottleneck=True) if name == "resnet50" else _resnet(net, (2, 2, 2, 2), False)
 
 
@@ -100,9 +106,7 @@ def _encoder(net: _Net) -> Graph:
     mask = net.op("Cast", net.op("Unsqueeze", "attention_mask", net.integers(1, 2)), to=TensorProto.FLOAT)
     penalty = net.op("Mul", net.op("Sub", net.constant(1), mask), net.constant(-10000))
     for _ in range(_LAYERS):
-        x = net.norm(net.op("Add", net.dense(_attention(net, x, penalty), _HIDDEN, _HIDDEN, _BRANCH_GAIN), x))
-        wide = _gelu(net, net.dense(x, _HIDDEN, 4 * _HIDDEN))
-        x = net.norm(net.op("Add", net.dense(wide, 4 * _HIDDEN, _HIDDEN, _BRANCH_GAIN), x))
+        x = _layer(net, x, penalty)
     axes = ["batch", "sequence"]
     return net.finish(
         [helper.make_tensor_value_info(name, TensorProto.INT64, axes) for name in ("input_ids", "attention_mask")],
@@ -110,15 +114,51 @@ def _encoder(net: _Net) -> Graph:
     )
 
 
-def _attention(net: _Net, x: str, penalty: str) -> str:
-    head_size = _HIDDEN // _HEADS
+def _decoder(net: _Net) -> Graph:
+    """GPT-1 at the encoder's size, with Optimum's names for the cache. It gives the next token's logits."""
+    past = net.op("Shape", "past_key_values.0.key", start=2, end=3)
+    total = net.op("Add", past, net.op("Shape", "input_ids", start=1))
+    seen = net.op("Range", net.constant(0, np.int64), net.op("Squeeze", total), net.constant(1, np.int64))
+    new = net.op("Slice", seen, past, total)
+    words = net.op("Gather", net.weight(0.02, _WORDS, _HIDDEN), "input_ids")
+    x = net.norm(net.op("Add", words, net.op("Gather", net.weight(0.02, _DECODER_POSITIONS, _HIDDEN), new)))
+    is_ahead = net.op("Greater", seen, net.op("Unsqueeze", new, net.integers(1)))
+    penalty = net.op("Mul", net.op("Cast", is_ahead, to=TensorProto.FLOAT), net.constant(-10000))
+    for layer in range(_LAYERS):
+        x = _layer(net, x, penalty, partial(_after_the_past, net, layer))
+    net.dense(net.op("Gather", x, net.constant(-1, np.int64), axis=1), _HIDDEN, _WORDS)
+    return net.finish(
+        [helper.make_tensor_value_info("input_ids", TensorProto.INT64, ["batch", "sequence"])],
+        helper.make_tensor_value_info("logits", TensorProto.FLOAT, ["batch", _WORDS]),
+    )
 
+
+def _after_the_past(net: _Net, layer: int, kind: str, new: str) -> str:
+    """Join a layer's new keys or values to its cache, which is one more input and output of the graph."""
+    graph, past, present = net.graph.proto.graph, f"past_key_values.{layer}.{kind}", f"present.{layer}.{kind}"
+    net.op("Concat", past, new, axis=2)
+    graph.node[-1].output[0] = present
+    for values, name, length in ((graph.input, past, "past"), (graph.output, present, "total")):
+        values.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", _HEADS, length, _HEAD_SIZE]))
+    return present
+
+
+def _layer(net: _Net, x: str, penalty: str, cached: Callable[[str, str], str] | None = None) -> str:
+    x = net.norm(net.op("Add", net.dense(_attention(net, x, penalty, cached), _HIDDEN, _HIDDEN, _BRANCH_GAIN), x))
+    wide = _gelu(net, net.dense(x, _HIDDEN, 4 * _HIDDEN))
+    return net.norm(net.op("Add", net.dense(wide, 4 * _HIDDEN, _HIDDEN, _BRANCH_GAIN), x))
+
+
+def _attention(net: _Net, x: str, penalty: str, cached: Callable[[str, str], str] | None) -> str:
     def heads(*order: int) -> str:
-        split = net.op("Reshape", net.dense(x, _HIDDEN, _HIDDEN), net.integers(0, 0, _HEADS, head_size))
+        split = net.op("Reshape", net.dense(x, _HIDDEN, _HIDDEN), net.integers(0, 0, _HEADS, _HEAD_SIZE))
         return net.op("Transpose", split, perm=order)
 
-    scores = net.op("Mul", net.op("MatMul", heads(0, 2, 1, 3), heads(0, 2, 3, 1)), net.constant(head_size**-0.5))
-    mixed = net.op("MatMul", net.op("Softmax", net.op("Add", scores, penalty), axis=-1), heads(0, 2, 1, 3))
+    queries = heads(0, 2, 1, 3)
+    keys = net.op("Transpose", cached("key", heads(0, 2, 1, 3)), perm=[0, 1, 3, 2]) if cached else heads(0, 2, 3, 1)
+    scores = net.op("Mul", net.op("MatMul", queries, keys), net.constant(_HEAD_SIZE**-0.5))
+    shares, values = net.op("Softmax", net.op("Add", scores, penalty), axis=-1), heads(0, 2, 1, 3)
+    mixed = net.op("MatMul", shares, cached("value", values) if cached else values)
     return net.op("Reshape", net.op("Transpose", mixed, perm=[0, 2, 1, 3]), net.integers(0, 0, _HIDDEN))
 
 
