@@ -107,6 +107,14 @@ def test_a_search_that_found_no_rate_is_repeated_unless_a_lower_one_then_held(mo
     assert bool(later.known.search_answer(job.candidate, 1)) == is_reused
 
 
+def test_native_io_is_not_tried_where_8_bits_run_between_fp32_tensors(model, tmp_path):
+    np.savez(tmp_path / "items.npz", x=np.random.default_rng(0).normal(size=(40, 64)).astype(np.float32))
+    request = Request.read(str(model), BRIEF | {"precision": "fp16,int8", "eval": str(tmp_path / "items.npz")}, str)
+    bench = DeviceBench(request, open_store(), Run(), Clock(Listener(), 600))
+    variants = Variant("int8", "fp32"), Variant("int8", "native"), Variant("fp16", "native")
+    assert [bench.takes(Candidate(each, 1)) for each in variants] == [True, False, True]
+
+
 def test_no_step_begins_after_the_time_is_up(model, tmp_path):
     found = trtscope.optimize(model, output=tmp_path / "d", budget=0.001, **BRIEF)
     assert (found.best, found.stopped_by, found.tried, found.not_tried[0]) == (None, "budget", [], "precisions")

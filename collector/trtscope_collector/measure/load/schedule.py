@@ -12,6 +12,7 @@ from trtscope_collector.measure.load.search import RateSearch
 from trtscope_collector.measure.load.serving import measure_point
 from trtscope_collector.measure.machine.gpu_state import GpuWatcher, Monitor
 from trtscope_collector.measure.workers.process import Budget, Worker
+from trtscope_collector.measure.workers.reused import ReusedWorker
 from trtscope_results.comparable.loads import assured_p99_ms, holds
 from trtscope_results.errors import CaseFailedError, UserError
 from trtscope_results.settings.case import Case
@@ -33,15 +34,15 @@ class _Server:
 
     def __init__(self, open_worker: Callable[[], Worker], monitor: Monitor | None) -> None:
         self._open_worker, self._monitor = open_worker, monitor
-        self._worker: Worker | None = None
+        self._worker = ReusedWorker()
         self.failure: UserError | None = None
 
     def measure(self, measured: Measured, processes: int, seed: int) -> None:
         watcher = GpuWatcher(self._monitor) if self._monitor else None
         if self.failure is None:
             try:
-                self._worker = self._worker or self._open_worker()
-                load = self._worker.call(measure_point, measured.point, processes, seed, watcher=watcher)
+                worker = self._worker.get(self._open_worker)
+                load = worker.call(measure_point, measured.point, processes, seed, watcher=watcher)
                 measured.processes.append(load)
                 measured.gpu_samples += watcher.samples if watcher else []
             except CaseFailedError as error:
@@ -50,9 +51,8 @@ class _Server:
 
     def close(self) -> None:
         """End the process. The next point starts a fresh one."""
-        if self._worker is not None:
-            self._worker.close()
-        self._worker = self.failure = None
+        self._worker.close()
+        self.failure = None
 
 
 @dataclass

@@ -22,8 +22,14 @@ def can_reuse_a_worker(plan: Plan) -> bool:
 
 
 class ReusedWorker(contextlib.AbstractContextManager["ReusedWorker"]):
+    """A worker that is started when it is first needed, and kept until it is closed."""
+
     def __init__(self) -> None:
         self._worker: Worker | None = None
+
+    def get(self, fresh_worker: Callable[[], Worker]) -> Worker:
+        self._worker = self._worker or fresh_worker()
+        return self._worker
 
     def run(self, work: Callable[[Worker], T], budget: Budget, fresh_worker: Callable[[], Worker]) -> T:
         """Do a case's work. Only a failure in a fresh process counts, since an earlier case may be the cause."""
@@ -35,9 +41,8 @@ class ReusedWorker(contextlib.AbstractContextManager["ReusedWorker"]):
                 self.close()
                 if budget.left_s <= 0:
                     raise
-        self._worker = fresh_worker()
         try:
-            return work(self._worker)
+            return work(self.get(fresh_worker))
         except UserError:
             self.close()
             raise
