@@ -9,7 +9,7 @@ from rich.console import Console
 from trtscope_dashboard.charts.labels import number
 from trtscope_dashboard.commands import output
 from trtscope_dashboard.commands.choose_json import for_store
-from trtscope_results.capabilities import TENSORRT, TORCH
+from trtscope_results.capabilities import TORCH
 from trtscope_results.choice.advice import load_label
 from trtscope_results.choice.answer import FP32, Answer, Recommendation, answer
 from trtscope_results.choice.choose import Choice, p99_bound_ms
@@ -109,7 +109,7 @@ def _print_reasons(console: Console, choice: Choice, found: Answer, store: str |
     _print_section(console, "Barred", _cut(_barred([*choice.serving.apart, *choice.apart], choice)))
     if said.next_step or said.command:
         _print_section(console, "Next", [said.next_step or "Run this:"], said.command)
-    if said.triton_note and best and best.row.backend == TENSORRT.name:  # Triton loads no other engine.
+    if said.triton_command and said.triton_note:
         _print_section(console, "Triton", [said.triton_note], said.triton_command)
     elif best and best.build_command:
         _print_section(console, "Build", ["This builds the engine:"], best.build_command)

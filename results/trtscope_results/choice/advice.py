@@ -315,20 +315,18 @@ def _for_the_best(choice: Choice, best: Sizing) -> Advice:
         _provenance(row),
         *_accuracy_notes(best.warm, choice),
     )
-    export = triton_command(row)
-    return Advice(
+    said = Advice(
         headline + ("" if best.confirmed else " Not confirmed.") + _unproven(best.warm),
         tuple(each for each in details if isinstance(each, str)),
         depends_on=tuple(_depends_on(best, choice.p99_ms)),
         **to_settle(choice, best),
-        triton_command=export,
-        triton_note=export and _triton_note(row),
     )
+    return _with_triton(said, row)
 
 
 def busy_advice(choice: Choice, best: Sizing) -> Advice:
     """The answer without a latency budget, from streams that were kept busy."""
-    row, export = best.row, triton_command(best.row)
+    row = best.row
     label = load_label(row, *Labels(choice.rows).distinguishing_columns(row))
     headline = f"{label}: {figure(best.held_per_s)} items/s on one {device_noun(row)} that is kept busy."
     details = (
@@ -340,14 +338,13 @@ def busy_advice(choice: Choice, best: Sizing) -> Advice:
         *_accuracy_notes(best.warm, choice),
     )
     full = [f"Full batches of {row.batch_size}, always waiting."] if (row.batch_size or 1) > 1 else []
-    return Advice(
+    said = Advice(
         headline + ("" if best.confirmed else " Not confirmed.") + _unproven(best.warm),
         tuple(each for each in details if isinstance(each, str)),
         next_step=GIVE_A_BUDGET,
         depends_on=(*full, *setup_conditions(best.warm, choice.p99_ms)),
-        triton_command=export,
-        triton_note=export and _triton_note(row),
     )
+    return _with_triton(said, row)
 
 
 def _depends_on(best: Sizing, p99_ms: float) -> Iterator[str]:
@@ -360,11 +357,15 @@ def _depends_on(best: Sizing, p99_ms: float) -> Iterator[str]:
     yield f"Random arrivals{spread}. Bursts, the network and a server's own time are not counted."
 
 
-def _triton_note(row: Row) -> str:
+def _with_triton(said: Advice, row: Row) -> Advice:
+    """Add the command that writes the row's engine for Triton, or the reason that Triton cannot load it."""
+    if not (command := triton_command(row)):
+        return said
+    if (builder := capabilities(row.backend)) is not TENSORRT:
+        note = f"Triton cannot load an engine of {builder.label}: measure with --backend {TENSORRT.name} for it."
+        return replace(said, triton_note=note)
     where = f"Run it on {row.host}, whose cache has the engine." if row.host else "It needs the engine in the cache."
-    if (builder := capabilities(row.backend)) is TENSORRT:
-        return where
-    return f"{where} Triton cannot load an engine of {builder.label}: measure with --backend {TENSORRT.name} for it."
+    return replace(said, triton_command=command, triton_note=where)
 
 
 def _for_a_miss(choice: Choice, misses: Sequence[Excluded], promising: Row | None) -> Advice:
