@@ -67,3 +67,16 @@ def test_an_unopened_file_is_retired_with_the_last_case_that_it_concerns():
     for batch_size, mark in ((1, None), (8, "retired")):
         dashboard("retire", f"model=resnet50 batch_size={batch_size}", "--why", "It left the suite.")
         assert [each["outdated"] for each in answer("report")["not_timed"]] == [mark]
+
+
+@pytest.mark.parametrize(("ago", "is_said"), [(1.5, False), (20, True)])
+def test_a_finding_dates_the_rows_of_an_earlier_day_that_it_compares_with(ago, is_said):
+    wide = days_ago(ago, precision="fp32")
+    open_store().append([wide, days_ago(1, precision="fp16")])
+    (finding,) = (each for each in answer("report")["findings"] if each["code"] == "no-precision-gain")
+    assert (f"is set against rows of {wide.measured_at:%F}." in " ".join(finding["evidence"])) == is_said
+
+
+def test_a_report_opens_with_its_counts():
+    open_store().append([days_ago(1, host="a", **INVALID)])
+    assert dashboard("report").stdout.startswith("1 problem, 1 note. ")

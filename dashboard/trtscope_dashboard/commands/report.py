@@ -1,14 +1,19 @@
 """`trt-dashboard report`."""
 
 import shutil
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from trtscope_dashboard.commands.options import Json, Results, Where, reading
+from trtscope_dashboard.commands.options import Example, Json, Results, Where, chosen_store, reading
 from trtscope_dashboard.terminal import tell
 from trtscope_results.errors import UsageError
+
+if TYPE_CHECKING:
+    from trtscope_results.findings.finding import Finding
 
 
 def report(
@@ -18,6 +23,7 @@ def report(
     ] = None,
     where: Where = None,
     results: Results = None,
+    example: Example = False,
 ) -> None:
     """Explain the newest measurements: what is wrong or surprising, why, and what to try next.
 
@@ -32,7 +38,7 @@ def report(
     from trtscope_results.text.labels import case_label
     from trtscope_results.text.terminal import print_wrapped
 
-    with reading(results) as reader:
+    with reading(chosen_store(results, example)) as reader:
         filters = answers.where(reader, where)
         rows, standings = reader.latest_rows(filters), reader.standings(filters)
         findings = answers.findings(reader, filters)
@@ -46,6 +52,9 @@ def report(
         output.print_json({"findings": findings, "not_timed": not_timed})
     elif html is None:
         console = output.console()
+        if findings:
+            print_wrapped(console, _counts(findings), style="bold")
+            console.print()
         print_findings(findings, console)
         causes: dict[str | None, list[str]] = {}
         for row in sorted(untimed, key=lambda row: bool(standings.of(row).mark)):
@@ -57,6 +66,14 @@ def report(
             more = f", and {len(cases) - 1:,} more" if len(cases) > 1 else ""
             print_wrapped(console, f"Not timed: {cases[0]}{more}", style="bold")
             print_wrapped(console, cause or "No cause was recorded.", indent=2)
+
+
+def _counts(findings: "Sequence[Finding]") -> str:
+    from trtscope_results.text.figures import counted
+
+    counts = Counter(finding.severity for finding in findings)
+    listed = ", ".join(counted(count, severity) for severity, count in counts.items())
+    return f"{listed}. For the setting to ship, run `trt-dashboard choose MODEL`."
 
 
 def _write(file: Path, page: str) -> None:

@@ -1,7 +1,8 @@
 """Run every rule, and gather what they see into ranked findings."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from datetime import timedelta
 from typing import get_args
 
 from trtscope_results.comparable.alike import Peers
@@ -59,6 +60,7 @@ _RULES = {
     ),
 }
 
+_A_DAY = timedelta(days=1)
 
 WithLayers = Callable[[Sequence[Row]], Sequence[Row]]
 
@@ -102,8 +104,6 @@ def _finding(group: list[Observation], labels: Labels, standings: Standings, wit
     group = sorted(group, key=lambda seen: (bool(marks[seen.row.id]), seen.row.status != "ok", -seen.size, seen.row.id))
     worst, diagnosis = group[0], group[0].diagnosis
     cases = tuple(_affected(seen, labels, marks[seen.row.id]) for seen in group)
-    invalid = [setting_label(row) for row in worst.others if row.status == "invalid" and row.phase == worst.row.phase]
-    caveat = f"Timed, but failed the output check: {'; '.join(invalid)}." if invalid else None
     pair = with_layers([worst.row, worst.slower_than]) if worst.slower_than else ()
     story = where_the_time_went(*pair) if len(pair) == 2 else None
     return Finding(
@@ -111,7 +111,7 @@ def _finding(group: list[Observation], labels: Labels, standings: Standings, wit
         severity=diagnosis.severity,
         title=diagnosis.title or TITLES[worst.code],
         message=f"{cases[0].label}: {worst.claim}",
-        evidence=tuple(line for line in (*worst.evidence, story, caveat) if line),
+        evidence=tuple(line for line in (*worst.evidence, story, *_caveats(worst)) if line),
         cause=diagnosis.cause,
         next_step=diagnosis.next_step,
         command=worst.command or (None if worst.flags is None else command_with(worst.row, worst.flags)),
@@ -119,6 +119,17 @@ def _finding(group: list[Observation], labels: Labels, standings: Standings, wit
         cases=cases,
         slower_than=worst.slower_than.id if worst.slower_than and story else None,
     )
+
+
+def _caveats(seen: Observation) -> Iterator[str]:
+    """Say what weakens a comparison with the other rows."""
+    row, others = seen.row, seen.others
+    if invalid := [setting_label(each) for each in others if each.status == "invalid" and each.phase == row.phase]:
+        yield f"Timed, but failed the output check: {'; '.join(invalid)}."
+    apart = [each for each in others if each.run_id != row.run_id and abs(each.measured_at - row.measured_at) > _A_DAY]
+    if apart:
+        days = ", ".join(sorted({f"{each.measured_at:%F}" for each in apart}))
+        yield f"It was measured on {row.measured_at:%F}, and is set against rows of {days}."
 
 
 def _affected(seen: Observation, labels: Labels, mark: str | None) -> Affected:
