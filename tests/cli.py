@@ -78,12 +78,3 @@ def measure(*arguments, code=0, **options):
     """The warm rows of a quick run."""
     done = collect("run", *arguments, "--quick", "--json", code=code, **options)
     return [row for row in json.loads(done.stdout)["rows"] if row["phase"] == "warm"]
-
-
-def answer(*arguments, code=0):
-    """What a `trt-dashboard` command gives with --json."""
-    return json.loads(dashboard(*arguments, "--json", code=code).stdout)
-
-
-def sql(query, *arguments):
-    return json.loads(dashboard("sql", query, "--format", "json", *arguments).stdout)

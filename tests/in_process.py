@@ -14,11 +14,12 @@ def dashboard(*arguments, code=0):
         done.exit_code, done.stderr_bytes = done.exception.exit_code, done.stderr_bytes + str(done.exception).encode()
     elif not isinstance(done.exception, SystemExit | None):
         raise done.exception
-    assert done.exit_code == code, f"exit {done.exit_code}\n{done.stderr}\n{done.stdout[-3000:]}"
+    assert code in (None, done.exit_code), f"exit {done.exit_code}\n{done.stderr}\n{done.stdout[-3000:]}"
     return done
 
 
 def answer(*arguments, code=0):
+    """What a command gives with --json."""
     return json.loads(dashboard(*arguments, "--json", code=code).stdout)
 
 

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 import trtscope
-from tests.cli import ROOT, answer, collect
+from tests.cli import ROOT, collect
+from tests.in_process import answer
 from tests.rows import days_ago, nightly
 from trtscope_collector.measure.machine.gpu_lock import gpu_lock
 from trtscope_collector.measure.run import Listener

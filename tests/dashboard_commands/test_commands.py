@@ -6,8 +6,9 @@ import subprocess
 import duckdb
 import pytest
 
-from tests.cli import answer, collect, command, dashboard, sql
+from tests.cli import collect, command, dashboard
 from tests.importers.logs import log
+from tests.in_process import answer, sql
 from tests.rows import make_row, nightly
 from trtscope_results.store.store import open_store
 

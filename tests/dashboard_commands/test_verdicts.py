@@ -288,3 +288,12 @@ def test_a_budget_that_no_load_held_is_said_before_the_peak():
 def test_an_engine_that_triton_cannot_load_gets_the_command_that_builds_it():
     said = dashboard("--example", "choose", "resnet-50", "--p99-ms", 3).stdout
     assert "--output model.engine" in said and "--triton" not in said
+    (choice,) = answer("--example", "choose", "resnet-50", "--p99-ms", 3)["choices"]
+    advice = choice["serving"]["advice"]
+    assert advice["triton_command"] is None and advice["triton_note"].startswith("Triton cannot load")
+
+
+@pytest.mark.parametrize("words", ["report", "choose resnet-50", "check", "notes", "sql FROM/**/notes"])
+def test_the_example_may_be_named_after_the_command(words):
+    before = dashboard("--example", *words.split(), code=None)
+    assert dashboard(*words.split(), "--example", code=before.exit_code).stdout == before.stdout != ""

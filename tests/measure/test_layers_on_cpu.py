@@ -1,7 +1,7 @@
 import onnx
 import pytest
 
-from tests.cli import sql
+from tests.in_process import sql
 from tests.layer_cases import LayerCases
 from trtscope_collector.backends.node_mapping import in_model, named_nodes
 from trtscope_collector.cache import Cache

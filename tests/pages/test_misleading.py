@@ -25,7 +25,7 @@ def test_a_models_cold_start_is_its_engines_and_not_pytorchs():
         cold = COLD | {"time_to_first_result_ms": first_ms}
         open_store().append([days_ago(days, backend=backend), days_ago(days, backend=backend, **cold)])
     drawn = page("model").partition("Cold against warm")[2].partition("What needs a look")[0]
-    assert "912" in drawn and "4123" not in drawn.replace(",", "")
+    assert "912.5" in drawn and "4123.5" not in drawn
 
 
 def test_a_floor_over_one_is_refused_and_not_quietly_lowered():

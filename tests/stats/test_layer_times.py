@@ -2,7 +2,8 @@ import itertools
 
 import pytest
 
-from tests.cli import ROOT, answer
+from tests.cli import ROOT
+from tests.in_process import answer
 from tests.pages.drawing import page, words
 from tests.rows import make_row
 from trtscope_dashboard.analysis.module_tree import module_tree

@@ -5,7 +5,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.cli import answer, dashboard, sql
+from tests.cli import dashboard
+from tests.in_process import answer, sql
 from tests.rows import days_ago, failure, make_row, nightly
 from trtscope_dashboard.queries.reader import Reader
 from trtscope_dashboard.sql.export import to_parquet

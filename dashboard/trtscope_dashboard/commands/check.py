@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from trtscope_dashboard.commands.options import (
+    Example,
     Forget,
     Json,
     Markdown,
@@ -12,6 +13,7 @@ from trtscope_dashboard.commands.options import (
     Since,
     Threshold,
     Where,
+    chosen_store,
     one_format,
     reading,
 )
@@ -43,6 +45,7 @@ def check(
     as_json: Json = False,
     where: Where = None,
     results: Results = None,
+    example: Example = False,
     markdown: Markdown = False,
     notify: Annotated[
         list[str] | None,
@@ -84,7 +87,7 @@ def check(
         from trtscope_dashboard.notify.sending import Notifier
 
         notifier = Notifier(notify, dashboard_url)
-    with reading(results) as reader:
+    with reading(chosen_store(results, example)) as reader:
         filters, everything = answers.where(reader, where), answers.all_alerts(reader, rules)
         alerts = answers.alerts_within(reader, everything, filters)
         if as_json:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from trtscope_dashboard.commands.options import Json, Results, Where, amount, reading
+from trtscope_dashboard.commands.options import Example, Json, Results, Where, amount, chosen_store, reading
 from trtscope_results.errors import UsageError
 
 
@@ -30,6 +30,7 @@ def choose(
     as_json: Json = False,
     where: Where = None,
     results: Results = None,
+    example: Example = False,
 ) -> None:
     """Name the setting to ship on each device: the highest rate within --p99-ms, or else the most throughput.
 
@@ -51,6 +52,7 @@ def choose(
 
     budget_ms = math.inf if p99_ms is None else p99_ms
     prices = [parse_price(each) for each in price or ()]
+    results = chosen_store(results, example)
     with reading(results) as reader:
         demand = Demand(rate, device_prices(prices, reader.values("device")), request_size)
         filters = answers.model_filters(reader, model, where)

@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from trtscope_dashboard.commands.options import Json, Markdown, Results, amount, one_format, reading
+from trtscope_dashboard.commands.options import (
+    Example,
+    Json,
+    Markdown,
+    Results,
+    amount,
+    chosen_store,
+    one_format,
+    reading,
+)
 from trtscope_dashboard.terminal import tell
 
 if TYPE_CHECKING:
@@ -28,6 +37,7 @@ def compare(
     ] = None,
     as_json: Json = False,
     results: Results = None,
+    example: Example = False,
     metric: Annotated[
         list[str] | None,
         typer.Option(
@@ -68,7 +78,7 @@ def compare(
 
     one_format(as_json, markdown)
     rules = gate_rules(fail_if_slower, metric or (), require_all)
-    with reading(results) as reader:
+    with reading(chosen_store(results, example)) as reader:
         gate = run_gate(reader, a, b, rules, max_loss)
         moved = [pair for pair in gate.comparison.pairs if pair.verdict in ("slower", "faster")][:_PAIRS_WITH_LAYERS]
         layers = [(pair, layers_of(reader, pair)[:_LAYERS_SHOWN]) for pair in moved]

@@ -5,7 +5,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from trtscope_dashboard.commands.options import Forget, Json, Results, Since, Threshold, announce, existing_store
+from trtscope_dashboard.commands.options import (
+    Example,
+    Forget,
+    Json,
+    Results,
+    Since,
+    Threshold,
+    announce,
+    chosen_store,
+    existing_store,
+)
 
 if TYPE_CHECKING:
     from trtscope_dashboard.queries.noting import Draft
@@ -94,7 +104,7 @@ def undo(
     _add(lambda reader: [draft_undo(reader, note_id)], why, who, as_json, results)
 
 
-def notes(as_json: Json = False, results: Results = None) -> None:
+def notes(as_json: Json = False, results: Results = None, example: Example = False) -> None:
     """List the notes, oldest first: who accepted, retracted, retired or undid what, when and why.
 
     \b
@@ -104,7 +114,7 @@ def notes(as_json: Json = False, results: Results = None) -> None:
     from trtscope_dashboard.commands import output
     from trtscope_results.text.terminal import print_wrapped
 
-    found = _open(results).notes
+    found = _open(chosen_store(results, example)).notes
     if as_json:
         output.print_json([output.note_json(note, note.id in found.undone_by) for note in found.all])
         return

@@ -12,7 +12,7 @@ from typing import IO, TYPE_CHECKING, Annotated
 
 import typer
 
-from trtscope_dashboard.commands.options import Results, announce, warning_of_more
+from trtscope_dashboard.commands.options import Example, Results, announce, chosen_store, warning_of_more
 from trtscope_dashboard.terminal import tell
 from trtscope_results.errors import UsageError
 
@@ -38,6 +38,7 @@ def sql(
         bool, typer.Option("--print-views", help="Print the SQL that creates the views in any DuckDB.")
     ] = False,
     results: Results = None,
+    example: Example = False,
 ) -> None:
     """Query the views: measurements, latest, candidates, samples, layers, speedups and notes.
 
@@ -53,7 +54,7 @@ def sql(
     from trtscope_results.store.store import open_store
 
     text = sys.stdin.buffer.read().decode(errors="surrogateescape") if query == "-" else query
-    reader = Reader(open_store(results))
+    reader = Reader(open_store(chosen_store(results, example)))
     announce(reader)
     if text is None:
         sys.stdout.buffer.write(_plain_views(reader).encode(errors="surrogateescape"))
