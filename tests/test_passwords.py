@@ -8,7 +8,7 @@ import pytest
 
 import trtscope
 from tests import cli
-from tests.in_process import dashboard
+from tests.in_process import dashboard, sql
 from tests.rows import days_ago, nightly
 from trtscope_results.errors import StoreError, UsageError
 from trtscope_results.passwords import without_passwords
@@ -55,7 +55,7 @@ def test_python_arrow_and_sql_take_out_the_same():
     assert [row.tags["repo"] for row in sorted(open_store().rows(), key=lambda row: row.measured_at)] == [
         *expected.values()
     ]
-    found = cli.sql("SELECT tags['repo'] AS repo, command FROM measurements ORDER BY measured_at")
+    found = sql("SELECT tags['repo'] AS repo, command FROM measurements ORDER BY measured_at")
     assert [row["repo"] for row in found] == [*expected.values()] and SECRET not in str(found)
 
 
