@@ -15,7 +15,7 @@ from trtscope_results.comparable.loads import Curve, curves
 from trtscope_results.comparable.notes import NO_NOTES, Notes
 from trtscope_results.phases import LOAD, WARM
 from trtscope_results.settings.case import MAIN_TRACK, is_engine_file
-from trtscope_results.standing.evidence import Evidence, fails_by, with_accuracy_of
+from trtscope_results.standing.evidence import CHECKED_PHASES, Evidence, fails_by, with_accuracy_of
 from trtscope_results.standing.wording import Standing
 from trtscope_results.store.notes import Note
 from trtscope_results.store.schema import DEFAULT_MAX_LOSS_PERCENT, Row
@@ -98,11 +98,16 @@ class Standings:
         return self._loss_limit(row, self.of(row).evidence)
 
     def known_wrong(self, row: Row) -> Standing | None:
-        """For a warm row that passed its own check, how an earlier run had shown its engine to be wrong."""
-        if not (WARM.has(row) and row.status == "ok"):
+        """For a row that passed its own check, how an earlier run had shown its engine to be wrong.
+
+        A warm row speaks for its loads, but for a fault that only several streams have.
+        """
+        if row.phase not in CHECKED_PHASES or row.status != "ok":
             return None
         check = self._evidence.best_check(row)
         reason = self._fault(row, check)
+        if LOAD.has(row) and reason and reason.code != "wrong_on_streams":
+            return None
         standing = reason and Standing(row, *reason, warm=row, evidence=check)
         return standing if standing and standing.is_wrong and standing.by.measured_at < row.measured_at else None
 

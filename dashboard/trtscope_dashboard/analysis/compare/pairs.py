@@ -60,8 +60,8 @@ _CALIBRATION_COLUMNS = ("calibration_file", "calibration_hash")
 _LOOSE_COLUMNS = ("item_shapes", "batch_size", *_CALIBRATION_COLUMNS)  # `_partners` matches these.
 _MOST_ROWS_TRIED = 200
 VERDICTS = (
-    *("broken", "slower", "faster", "same", "too noisy"),
-    *("mended", "invalid", "unchecked", "host too slow", "not timed"),
+    *("broken", "slower", "invalid", "faster", "same", "too noisy"),
+    *("mended", "unchecked", "host too slow", "not timed"),
 )
 
 

@@ -9,6 +9,7 @@ from trtscope_results.findings.finding import Diagnosis, Observation
 from trtscope_results.phases import WARM
 from trtscope_results.standing.wording import Standing
 from trtscope_results.store.schema import Row
+from trtscope_results.store.series import series_id
 from trtscope_results.supported_gpus import unlisted_gpu
 from trtscope_results.text.commands import command_with, tune_command
 from trtscope_results.text.figures import counted, near_one
@@ -61,12 +62,14 @@ def unrepeatable_output(row: Row, peers: Peers) -> Observation | None:
 
 
 def wrong_in_another_run(standing: Standing) -> Observation | None:
-    """A warm row that passed, of an engine that another run has shown to be wrong."""
+    """A row that passed, of an engine that another run has shown to be wrong: the warm one, or the load that failed."""
     row, wrong = standing.row, standing.by
-    if not (WARM.has(row) and row.status == "ok" and standing.is_wrong):
+    is_that_load = standing.code == "wrong_on_streams" and series_id(row) == series_id(wrong)
+    if not ((WARM.has(row) or is_that_load) and row.status == "ok" and standing.is_wrong):
         return None
+    code = "wrong-output" if standing.code == "wrong_on_data" else "unrepeatable-output"
     return Observation(
-        code="wrong-output" if standing.code == "wrong_on_data" else "unrepeatable-output",
+        code="wrong-on-streams" if is_that_load else code,
         diagnosis=Diagnosis(severity="problem", next_step=standing.next_step),
         row=row,
         others=(wrong,),
