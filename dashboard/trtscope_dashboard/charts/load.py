@@ -60,15 +60,16 @@ def rate_chart(served: Served, budget_ms: float | None, streams: Sequence[int] =
     for curve in drawn:
         turn, place = divmod(places.index(curve.streams), len(style.OTHER_COLOURS))
         colour, dash = style.OTHER_COLOURS[place], style.DASHES[turn % len(style.DASHES)]
-        held = served.held(curve, budget_ms)
+        held, doubt = served.held(curve, budget_ms), served.doubt(curve)
         traces += [_line(curve, colour, dash), _without_p99(curve, colour)]
         bend = knee(curve.points)
         ring = (bend.row if bend else None, "knee, or below" if bend and bend.may_be_lower else "knee", _KNEE)
-        for row, name, marker in (ring, (held.row if held else None, "rate found", _FOUND)):
+        for row, name, marker in (ring, (held.row if held and not doubt else None, "rate found", _FOUND)):
             if row:
                 marks[name] = marker
                 traces.append(_points([row], name.capitalize()) | {"marker": marker | {"color": colour}})
         found = f": {labels.number(held.per_s)}/s" if held else ""
+        found += f" ({doubt.mark})" if doubt and doubt.mark else ""
         keys.append(style.key(phrase("streams", curve.streams) + found, colour, dash=dash))
     points = [row for curve in drawn for row in curve.points]
     keys += [style.key(name, marker=marker | {"size": 11}) for name, marker in marks.items()]

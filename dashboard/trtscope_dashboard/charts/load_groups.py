@@ -74,6 +74,17 @@ class Served:
     def held(self, curve: Curve, budget_ms: float | None) -> Held | None:
         return None if budget_ms is None or self.standings.of(curve.row).is_wrong else curve.held(budget_ms)
 
+    def doubt(self, curve: Curve) -> Standing | None:
+        """The standing of a count of streams that may not be recommended, though the setting itself may."""
+        standing = self.standings.of(curve.row)
+        return standing if self.standing.is_recommendable and not standing.is_recommendable else None
+
+    @property
+    def most_per_s(self) -> float:
+        """The highest rate that may be recommended within the budget of its search."""
+        sound = [curve for curve in self.curves if self.standings.of(curve.row).is_recommendable]
+        return max((held.per_s for curve in sound if (held := self.held(curve, self.searched_ms))), default=0)
+
 
 @dataclass(frozen=True)
 class Named:
@@ -120,6 +131,7 @@ def make_loads(rows: Sequence[Row], standings: Standings) -> Loads:
         by_setting[setting_of(curve.row), curve.gather, standing.is_current or standing.code].append(curve)
     settings = [Served(name(own[0].row), own, standings) for own in by_setting.values()]
     settings.sort(key=lambda each: [order(column, getattr(each.row, column)) for column in _SETTING])
+    settings.sort(key=lambda each: -each.most_per_s)
     soaks = [
         Named(each.marked(style.marked(f"{name(row)} · {_soak_name(row)}", row)), [row])
         for each in settings

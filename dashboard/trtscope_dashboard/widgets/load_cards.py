@@ -93,6 +93,8 @@ def rates_table(settings: Sequence[Served], asked_ms: float | None, *, linked: b
         if budget_ms is None or not curve.points:
             return None
         held = served.held(curve, budget_ms)
+        if held and (doubt := served.doubt(curve)):
+            return standing_badge(doubt), " ", rate(held.row, held.per_s)
         return tag("b", rate(held.row, held.per_s)) if held else parts.quiet("none")
 
     def p99(line: _Line) -> Content:
@@ -129,7 +131,7 @@ def rates_table(settings: Sequence[Served], asked_ms: float | None, *, linked: b
 
 def _remarks(curve: Curve, budget_ms: float | None, served: Served) -> str:
     standing = served.standings.of(curve.row)
-    if standing.is_wrong or (standing.is_current and not curve.row.is_timed):
+    if standing.is_wrong or served.doubt(curve) or (standing.is_current and not curve.row.is_timed):
         return f"{sentence(standing)}."
     if not curve.points:
         return ""
