@@ -113,6 +113,10 @@ def incident_details(incident: Incident) -> list[str]:
         changes.insert(0, "the model file could no longer be opened")
     said = [f"Changed that night: {listed(changes)}." if changes else "Nothing that is recorded changed that night."]
     if isinstance(worst, Broken):
+        if worst.last_ok and worst.is_from_a_longer_check:
+            checked, passed = worst.onset.output_executions, worst.last_ok.output_executions
+            counts = f"{checked:,} executions, where it had passed {passed:,}"
+            said.append(f"The fault may be older: the same engine was checked over {counts}.")
         first_in_state: dict[str, Row] = {}
         for alert in incident.alerts:
             first_in_state.setdefault(state(alert.row), alert.row)

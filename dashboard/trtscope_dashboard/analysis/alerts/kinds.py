@@ -73,6 +73,14 @@ class Broken:
     first_failure: Row | None = None
 
     @property
+    def is_from_a_longer_check(self) -> bool:
+        """Whether the very engine that had passed failed a check of far more executions."""
+        before, now = self.last_ok, self.onset
+        if before is None or now.status != "invalid" or not now.engine_hash or now.engine_hash != before.engine_hash:
+            return False
+        return now.output_repeatable is False and (now.output_executions or 0) > 2 * (before.output_executions or 0) > 0
+
+    @property
     def state(self) -> str:
         return state_of_break(self.row)
 

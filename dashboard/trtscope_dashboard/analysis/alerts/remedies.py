@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from trtscope_dashboard.analysis.alerts.incidents import Incident
 from trtscope_dashboard.analysis.alerts.judge import Rules
+from trtscope_dashboard.analysis.alerts.kinds import Broken
 from trtscope_dashboard.analysis.alerts.pods import NO_PODS, Pods
 from trtscope_dashboard.analysis.alerts.skipped import SkippedIncident
 from trtscope_dashboard.example import is_example
@@ -42,7 +43,8 @@ def remedies(incident: Incident) -> list[Remedy]:
     # Retracting settles an incident only while its first bad runs are also its last.
     runs = list(dict.fromkeys(alert.onset.run_id for alert in incident.alerts))
     is_new = all(alert.mark.through == alert.onset.measured_at for alert in incident.alerts) or not incident.confirmed
-    if incident.kind != "silent" and is_new and len(runs) <= _MOST_RUNS:
+    is_evidence = any(isinstance(alert, Broken) and alert.is_from_a_longer_check for alert in incident.alerts)
+    if incident.kind != "silent" and is_new and not is_evidence and len(runs) <= _MOST_RUNS:
         found += _retraction(runs)
     if not incident.slowdowns and (filters := _retiring(incident)):
         is_host = incident.host_silent_since and not incident.pods.ran(incident.rows[0])
