@@ -9,7 +9,7 @@ from trtscope_results.standing.rules import Standings
 from trtscope_results.store.schema import Row
 from trtscope_results.text.labels import DATA_FILES, unusual
 
-_SUBJECT = ("model", "device", "source", "backend", "item_shapes", "precision", "phase")
+_SUBJECT = ("model", "device", "source", "backend", "item_shapes", "batch_size", "precision", "phase")
 
 # Real calibration data is what a deployed engine has, and a Jetson always has a power mode.
 # A decoder's cache stays on the GPU by default. A gap, a rate or a load's streams only tell one case's rows apart.
@@ -17,9 +17,9 @@ _NO_EXPERIMENTS = ("calibration_file", "power_mode", "on_gpu", *PHASE_COLUMNS)
 
 
 def usual_rows(rows: Sequence[Row], standings: Standings, named: Collection[str] = ()) -> list[Row]:
-    """Drop experiments: rows whose model also ran in that precision with only some of their unusual settings.
+    """Drop experiments: rows whose model also ran at that precision and batch with only some of their unusual settings.
 
-    So a setting that every row has is usual, and no current precision or shape is lost. `named` are the columns
+    So a setting that every row has is usual, and no current precision, batch or shape is lost. `named` are the columns
     whose every value is wanted, such as those of a filter or an axis.
     """
     current = standings.current(rows) or list(rows)
