@@ -145,7 +145,7 @@ def _against_p99(
     figure = style.figure(traces + style.symbol_keys(rows), x, y, height=320)
     if budget_ms is not None:
         figure.add_vline(budget_ms, line=_LIMIT_LINE, annotation={"text": "budget"}, annotation_position="bottom right")
-    if (best := choice.best) and (value := read(best)) is not None:
+    if (best := choice.best) and best in rows and (value := read(best)) is not None:
         text = "best (a tie)" if choice.tied else "best"
         figure.add_annotation(x=_latency_ms(best), y=_placed(value, y), text=text, showarrow=False, yshift=18)
     return figure

@@ -14,7 +14,7 @@ from trtscope_results.choice.advice import load_label
 from trtscope_results.choice.answer import FP32, Answer, Recommendation, answer
 from trtscope_results.choice.choose import Choice, p99_bound_ms
 from trtscope_results.choice.costs import cost_lines
-from trtscope_results.choice.excluded import Excluded
+from trtscope_results.choice.excluded import COUNTED, Excluded
 from trtscope_results.phases import LOAD
 from trtscope_results.standing.wording import NOT_PROVEN
 from trtscope_results.text.figures import counted, times
@@ -28,7 +28,7 @@ _WIDTH = 80
 _INDENT = 10
 _CHOICES_EXPLAINED = 2
 _SETTINGS_LISTED = 3
-_LONGEST_REASON = 100
+_LONGEST_REASON = 160
 _RATE_KINDS = {
     "held": "held: under random arrivals, within the budget.",
     "busy": "busy: with every stream kept busy, so at no promised latency.",
@@ -149,10 +149,15 @@ def _barred(apart: Sequence[Excluded], choice: Choice) -> list[str]:
     """One example of each reason, with a count of the others."""
     by_code = defaultdict(list)
     for each in apart:
-        by_code[each.row.phase, each.code].append(each)
+        if each.code != "no_arrivals":  # Nothing speaks against a load that was only kept busy.
+            by_code[each.row.phase, each.code].append(each)
     distinguishing, lines = Labels(choice.rows).distinguishing_columns, []
     for first, *others in by_code.values():
         label = (load_label if LOAD.has(first.row) else setting_label)(first.row, *distinguishing(first.row))
-        more = f" (and {len(others):,} more)" if others else ""
-        lines.append(f"{label}{more}: {textwrap.shorten(first.reason, _LONGEST_REASON, placeholder=' …')}")
+        reason = textwrap.shorten(first.reason, _LONGEST_REASON, placeholder=" …")
+        if all(each.reason == first.reason for each in others):
+            lines.append(f"{label} (and {len(others):,} more): {reason}" if others else f"{label}: {reason}")
+        else:
+            more = f"{len(others):,} more {COUNTED.get(first.code, 'like it')}"
+            lines.append(f"{label}: {reason.rstrip('.')}. And {more}.")
     return lines

@@ -70,7 +70,14 @@ class Line:
         best, choice = self.answer.best, self.choice
         if best is None or best.rate_kind == "peak":
             return choice
-        return replace(choice, fitting=sorted(choice.fitting, key=lambda row: row.id != best.warm.id), tied=[])
+        # Gathered requests can hold a budget that a full batch misses, so it may be among any of these.
+        (shipped,) = (row for row in choice.rows if row.id == best.warm.id)
+        return replace(
+            choice,
+            fitting=[shipped, *(row for row in choice.fitting if row.id != shipped.id)],
+            apart=[each for each in choice.apart if each.row.id != shipped.id],
+            tied=[],
+        )
 
 
 @dataclass(frozen=True)

@@ -117,7 +117,7 @@ def _offer_searched_budgets(scope: Scope) -> None:
 
 def _show_reasons(choice: Choice, place: int, p99_ms: float | None, shown: AccuracyFigure) -> None:
     parts.section(choice.device or "Unknown device", choice.shapes_label)
-    best = answer(choice).best
+    best, charted = answer(choice).best, Line.of(choice).charted
     leads = choice.serving.demand.is_given or (best and best.rate_kind != "peak")
     has_missed = best and best.missed_under_load
     if leads or has_missed:
@@ -128,11 +128,9 @@ def _show_reasons(choice: Choice, place: int, p99_ms: float | None, shown: Accur
             with st.container(border=True, height="stretch"):
                 show(_answer(choice))
         if has_points:
-            plots.plot(choice_chart(choice, p99_ms), f"choice_{place}", "Throughput against p99")
+            plots.plot(choice_chart(charted, p99_ms), f"choice_{place}", "Throughput against p99")
     if len(accuracy_rows(choice, shown)) > 1:
-        plots.plot(
-            accuracy_chart(Line.of(choice).charted, p99_ms, shown), f"accuracy_{place}", f"{shown.label} against p99"
-        )
+        plots.plot(accuracy_chart(charted, p99_ms, shown), f"accuracy_{place}", f"{shown.label} against p99")
     _show_others(choice)
     if choice.best and not (leads or has_missed) and p99_ms is not None:
         serving_cards.show_serving(choice, place)

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 
+from msgspec import structs
+
 from trtscope_results.capabilities import TENSORRT, capabilities
 from trtscope_results.choice.choose import (
     AGREEMENT,
@@ -310,6 +312,9 @@ def _for_the_best(choice: Choice, best: Sizing) -> Advice:
         " every output explains.",
         best.broken_soak_per_s
         and f"A soak at {figure(best.broken_soak_per_s)} items/s did not hold the budget, and none has held this rate.",
+        best.short_soak_per_s
+        and f"A soak reached only {figure(best.short_soak_per_s)} items/s, since the host could not also check every"
+        " output. It does not show that this rate lasts.",
         row.load_note,
         gain_line(best.warm, choice),
         _provenance(row),
@@ -318,7 +323,7 @@ def _for_the_best(choice: Choice, best: Sizing) -> Advice:
     said = Advice(
         headline + ("" if best.confirmed else " Not confirmed.") + _unproven(best.warm),
         tuple(each for each in details if isinstance(each, str)),
-        depends_on=tuple(_depends_on(best, choice.p99_ms)),
+        depends_on=(*_one_stream(best, choice), *_depends_on(best, choice.p99_ms)),
         **to_settle(choice, best),
     )
     return _with_triton(said, row)
@@ -342,9 +347,14 @@ def busy_advice(choice: Choice, best: Sizing) -> Advice:
         headline + ("" if best.confirmed else " Not confirmed.") + _unproven(best.warm),
         tuple(each for each in details if isinstance(each, str)),
         next_step=GIVE_A_BUDGET,
-        depends_on=(*full, *setup_conditions(best.warm, choice.p99_ms)),
+        depends_on=(*_one_stream(best, choice), *full, *setup_conditions(best.warm, choice.p99_ms)),
     )
     return _with_triton(said, row)
+
+
+def _one_stream(best: Sizing, choice: Choice) -> Iterator[str]:
+    if best.streams == 1 and (wrong := choice.standings.wrong_beside(structs.replace(best.row, streams=2))):
+        yield f"No more than 1 stream: on {wrong.streams}, another engine of this model went wrong."
 
 
 def _depends_on(best: Sizing, p99_ms: float) -> Iterator[str]:

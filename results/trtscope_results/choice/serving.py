@@ -48,6 +48,7 @@ class Sizing:
     cost_per_million_requests: float | None  # at the rate asked for, or without one at the rate held
     slowed_soak_p99_ms: float | None = None  # The longest of the soaks up to that rate that only their checks put over.
     broken_soak_per_s: float | None = None  # The lowest higher rate that a soak did not hold, if none held this one.
+    short_soak_per_s: float | None = None  # What a soak of that rate reached, if its generator fell behind.
 
 
 @dataclass(frozen=True)
@@ -159,6 +160,7 @@ def _sizing(curve: Curve, held: Held, warm: Row, p99_ms: float, demand: Demand) 
     soaks = (soak for soak in curve.soaks if 0 < (soak.offered_per_s or 0) <= held.per_s)
     slowed_ms = (soak.latency_p99_ms or 0 for soak in soaks if is_slowed_by_checks(soak, p99_ms))
     broken = (soak.offered_per_s or 0 for soak in curve.soaks if not held.soak and soak_breaks(soak, p99_ms))
+    late = (soak for soak in curve.soaks if soak.load_outcome == "generator_late" and not held.soak)
     return Sizing(
         row=held.row,
         warm=warm,
@@ -176,6 +178,7 @@ def _sizing(curve: Curve, held: Held, warm: Row, p99_ms: float, demand: Demand) 
         cost_per_million_requests=None if per_hour is None else 1e6 * per_hour / requests_an_hour,
         slowed_soak_p99_ms=max(slowed_ms, default=None),
         broken_soak_per_s=min((per_s for per_s in broken if per_s > held.per_s), default=None),
+        short_soak_per_s=next((soak.served_per_s for soak in late if soak.offered_per_s == held.per_s), None),
     )
 
 

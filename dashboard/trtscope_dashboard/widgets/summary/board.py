@@ -122,7 +122,8 @@ def _latency(line: Line) -> Content:
         return None
     if row.latency_p50_ms is None:
         return labels.duration(row.compute_p50_ms), _below("compute")
-    return labels.duration(row.latency_p50_ms)
+    is_gathered = line.answer.best and line.answer.best.row.gather and (row.batch_size or 1) > 1
+    return labels.duration(row.latency_p50_ms), _below("a full batch") if is_gathered else None
 
 
 def _rate(line: Line) -> Content:

@@ -26,7 +26,8 @@ _PLAN_WITH_LOAD = "Plan with the p99 under load, not the warm one: --p99-ms find
 _QUEUE = Diagnosis(
     severity="note",
     cause="Requests that arrive at random come in bunches, and wait for those ahead of them.",
-    next_step=f"{_PLAN_WITH_LOAD} More streams, --gather or a lower rate shorten the queue.",
+    next_step=f"{_PLAN_WITH_LOAD} --gather or a lower rate shortens the queue, and so do more streams, if the outputs"
+    " stay right on them.",
 )
 _NO_QUEUE = Diagnosis(severity="note", title="The p99 is longer under load", next_step=_PLAN_WITH_LOAD)
 
