@@ -10,12 +10,17 @@ def usual(rows, *named):
 
 def test_experiments_and_other_tracks_are_left_out_in_every_phase_unless_named():
     plain = [days_ago(1), days_ago(1, phase="cold")]
-    graphless = [days_ago(1, cuda_graph=False, batch_size=4), days_ago(1, cuda_graph=False, phase="cold")]
+    graphless = [days_ago(1, cuda_graph=False), days_ago(1, cuda_graph=False, phase="cold")]
     branch = [days_ago(1, track="pr", precision="int8"), days_ago(1, track="pr", precision="int8", phase="cold")]
     rows = [*plain, *graphless, *branch]
     assert usual(rows) == plain
     assert (usual(rows, "cuda_graph"), usual(rows, "track")) == ([*plain, *graphless], [*plain, *branch])
     assert usual_rows(branch, Standings(rows)) == branch
+
+
+def test_a_batch_size_that_ran_only_with_an_unusual_setting_is_kept():
+    rows = [days_ago(1), days_ago(1, batch_size=4, cuda_graph=False)]
+    assert usual(rows) == rows
 
 
 def test_a_setting_that_all_rows_have_is_usual():
