@@ -130,8 +130,9 @@ def make_loads(rows: Sequence[Row], standings: Standings) -> Loads:
         standing = standings.of(curve.row)
         by_setting[setting_of(curve.row), curve.gather, standing.is_current or standing.code].append(curve)
     settings = [Served(name(own[0].row), own, standings) for own in by_setting.values()]
-    settings.sort(key=lambda each: [order(column, getattr(each.row, column)) for column in _SETTING])
-    settings.sort(key=lambda each: -each.most_per_s)
+    settings.sort(
+        key=lambda each: (-each.most_per_s, [order(column, getattr(each.row, column)) for column in _SETTING])
+    )
     soaks = [
         Named(each.marked(style.marked(f"{name(row)} · {_soak_name(row)}", row)), [row])
         for each in settings

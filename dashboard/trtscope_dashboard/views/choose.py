@@ -117,7 +117,8 @@ def _offer_searched_budgets(scope: Scope) -> None:
 
 def _show_reasons(choice: Choice, place: int, p99_ms: float | None, shown: AccuracyFigure) -> None:
     parts.section(choice.device or "Unknown device", choice.shapes_label)
-    best, charted = answer(choice).best, Line.of(choice).charted
+    line = Line.of(choice)
+    best, charted = line.answer.best, line.charted
     leads = choice.serving.demand.is_given or (best and best.rate_kind != "peak")
     has_missed = best and best.missed_under_load
     if leads or has_missed:
