@@ -82,3 +82,26 @@ def test_a_longer_check_that_finds_a_fault_is_not_offered_for_retraction():
     open_store().append([days_ago(2, output_executions=17), days_ago(1, output_executions=287, **UNREPEATABLE)])
     said = " ".join(dashboard("check", code=1).stdout.split())
     assert "checked over 287 executions, where it had passed 17" in said and "retract" not in said
+
+
+def test_a_load_that_passes_by_luck_is_no_recovery():
+    open_store().append([*served(3, {4: 6000}), *served(2, {4: 6000}, [4]), *served(1, {4: 6000})])
+    assert {each["status"] for each in answer("check", code=1)["broken"]} == {"invalid"}
+
+
+def test_a_load_that_was_only_kept_busy_is_not_called_barred():
+    warm, busy, *_ = served(1, {1: 2000})
+    open_store().append([warm, busy, *served(1, {1: 5000}, batch_size=16)])
+    assert "Barred" not in chosen()
+
+
+def test_the_board_says_that_a_gathered_settings_latency_is_a_full_batchs():
+    open_store().append(served(1, {1: 5000}, batch_size=16))
+    assert "a full batch" in words(page("overview"))
+
+
+def test_a_fall_between_brief_searches_is_too_noisy_and_still_fails_the_gate():
+    before, after = served(2, {1: 6850}), served(1, {1: 4700})
+    open_store().append([before[0], before[-1], after[0], replace(after[-1], process_count=1)])
+    cases = answer("compare", before[0].run_id, after[0].run_id, "--fail-if-slower", 10, code=1)["cases"]
+    assert sorted(each["verdict"] for each in cases) == ["same", "too noisy"]

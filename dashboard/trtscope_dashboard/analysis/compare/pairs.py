@@ -41,6 +41,7 @@ from trtscope_results.comparable.latest import (
     is_incomplete,
     preference,
 )
+from trtscope_results.comparable.loads import is_confirmed, is_search_answer
 from trtscope_results.phases import LOAD, WARM
 from trtscope_results.standing.rules import Standings
 from trtscope_results.stats.verdict import (
@@ -129,9 +130,12 @@ class Pair:
     def may_be_slower(self, percent: float) -> bool:
         """Whether it measured over the limit, but the noise is too wide to say. A gate does not pass that.
 
-        Two searches of one engine are often that far apart, and no more processes would bring them nearer.
+        Two searches of one engine are often a few steps apart, and no more processes would bring them nearer.
         """
-        return self.verdict == "too noisy" and self.worse_percent > percent and not has_searched_rate(self.a)
+        if self.verdict != "too noisy" or self.worse_percent <= percent:
+            return False
+        a, b = self.values
+        return not has_searched_rate(self.a) or _percent_apart(a or 1, b or 1) >= LEAST_SEARCH_CHANGE_PERCENT
 
     @property
     def scored(self) -> Scored:
@@ -340,8 +344,10 @@ def pair_of(a: Row, b: Row) -> Pair:
         return Pair(a, b, metric, None, rate)
     if rate is None:
         return _or_its_tail(Pair(a, b, metric, judge(first, second)))
-    difference = _search_difference(first, second) if has_searched_rate(a) else judge_rates(first, second)
-    return Pair(a, b, metric, difference, rate)
+    if not has_searched_rate(a):
+        return Pair(a, b, metric, judge_rates(first, second), rate)
+    is_brief = any(is_search_answer(row) and not is_confirmed(row) for row in (a, b))
+    return Pair(a, b, metric, _search_difference(first, second, is_brief), rate)
 
 
 def _or_its_tail(median: Pair) -> Pair:
@@ -355,10 +361,16 @@ def _or_its_tail(median: Pair) -> Pair:
     return replace(median, difference=tail, is_tail=True)
 
 
-def _search_difference(first: Estimate, second: Estimate) -> Difference:
-    """A search's answer has no error bar, but its steps say how well it is known."""
-    ratio = second.value / first.value
-    change, apart = (ratio - 1) * 100, (max(ratio, 1 / ratio) - 1) * 100
-    if apart >= LEAST_SEARCH_CHANGE_PERCENT:
+def _search_difference(first: Estimate, second: Estimate, is_brief: bool) -> Difference:
+    """A search's answer has no error bar, but its steps say how well it is known.
+
+    Where the p99 hardly rises with the rate, a search in one process can end far from another of the same engine.
+    """
+    change, apart = (second.value / first.value - 1) * 100, _percent_apart(first.value, second.value)
+    if apart >= LEAST_SEARCH_CHANGE_PERCENT and not is_brief:
         return Difference("faster" if change > 0 else "slower", change)
     return Difference("same" if apart <= ONE_SEARCH_STEP_PERCENT else "too noisy", change)
+
+
+def _percent_apart(one: float, other: float) -> float:
+    return (max(one / other, other / one) - 1) * 100
