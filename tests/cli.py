@@ -13,6 +13,9 @@ from pathlib import Path
 from tests.fork_server import SOURCE_PATH, ForkServer
 
 ROOT = Path(__file__).parents[1]
+EXAMPLE = ROOT / "results/reference"
+# Real rows of an H100 and an H200 that never change, with several runtimes, tracks and faults, and no raw timings.
+MEASURED = ROOT / "tests/measured"
 
 # Two servers take turns, so that one command's strings hash differently from the next one's, as they do for users.
 _SERVER_COUNTS = {"collector": 2, "dashboard": 2, "pages": 1}

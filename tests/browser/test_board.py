@@ -4,12 +4,11 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.driver import Dashboard, serve
-from tests.cli import ROOT
+from tests.cli import MEASURED
 from tests.in_process import dashboard
 from tests.rows import failure, nightly
 from trtscope_results.store.store import open_store
 
-EXAMPLE = ROOT / "results/reference"
 RESNET, H100, H200 = "builtin:resnet50", "NVIDIA H100 80GB HBM3", "NVIDIA H200"
 PHONE = {"width": 390, "height": 800}
 
@@ -24,7 +23,7 @@ _CONTRAST = """text => {
 
 @pytest.fixture(scope="module")
 def url():
-    with serve(EXAMPLE) as (url, _):
+    with serve(MEASURED) as (url, _):
         yield url
 
 

@@ -1,4 +1,4 @@
-"""The Latency page, the Overview's pictures and the HTML report, on the example's rows and some made-up ones."""
+"""The Latency page, the Overview's pictures and the HTML report, on real rows and some made-up ones."""
 
 import shutil
 
@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.driver import serve
-from tests.cli import ROOT
+from tests.cli import MEASURED
 from tests.in_process import dashboard
 from tests.rows import days_ago, decoder_step
 from trtscope_results.store.store import open_store
@@ -27,7 +27,7 @@ ROWS = [
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
-    folder = shutil.copytree(ROOT / "results/reference", tmp_path_factory.mktemp("charts") / "store")
+    folder = shutil.copytree(MEASURED, tmp_path_factory.mktemp("charts") / "store")
     open_store(folder).append(ROWS)
     return folder
 

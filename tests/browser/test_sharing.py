@@ -13,7 +13,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.driver import PAGES, PATIENCE_S, Dashboard, free_port, serve
-from tests.cli import ROOT
+from tests.cli import EXAMPLE, ROOT
 
 UPGRADE = {
     "Connection": "Upgrade",
@@ -25,7 +25,7 @@ UPGRADE = {
 
 @pytest.fixture(scope="module")
 def port():
-    with serve(ROOT / "results/reference", "--allow-host", "perf.example.com") as (url, _):
+    with serve(EXAMPLE, "--allow-host", "perf.example.com") as (url, _):
         yield urlsplit(url).port
 
 
@@ -101,5 +101,5 @@ def test_nothing_is_served_before_sign_in_and_every_page_after_it(browser, proxy
 
 def test_a_start_says_only_the_store_and_the_address(tmp_path):
     log = tmp_path / "log"
-    with log.open("w") as stderr, serve(ROOT / "results/reference", stderr=stderr):
+    with log.open("w") as stderr, serve(EXAMPLE, stderr=stderr):
         assert [line.split()[0] for line in log.read_text().splitlines()] == ["Store:", "Dashboard:"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.cli import ROOT
+from tests.cli import EXAMPLE
 from tests.in_process import dashboard
 from tests.rows import INVALID, days_ago, failure, load_row, make_row
 from trtscope_collector.commands.summary import print_results
@@ -34,7 +34,7 @@ def scored(precision, time_ms, loss):
 
 
 def test_no_line_of_a_real_run_is_wider_than_the_terminal(printed):
-    rows = open_store(ROOT / "results/reference").rows()
+    rows = open_store(EXAMPLE).rows()
     for run_id in {row.run_id for row in rows}:
         assert max(map(len, printed(*(row for row in rows if row.run_id == run_id)))) <= 80
 

@@ -10,7 +10,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 import trtscope
-from tests.cli import ROOT
+from tests.cli import MEASURED, ROOT
 from tests.in_process import answer, dashboard
 from tests.rows import IMPORTED, days_ago, failure, nightly, unopened
 from trtscope_dashboard.analysis.compare.columns import MetricChange
@@ -38,7 +38,7 @@ def stored(*rows):
 
 
 def test_a_real_tail_beside_a_neighbour_fails_and_so_do_the_missing_cases():
-    gate = ("--example", "compare", "track=main host=h100", "track=beside-a-neighbour", "--fail-if-slower", 5)
+    gate = ("compare", "track=main host=h100", "track=beside-a-neighbour", "--fail-if-slower", 5, "--results", MEASURED)
     tail, *others = (each["reason"] for each in answer(*gate, code=1)["failures"])
     assert tail.startswith("its p99 is slower by more than 25%: 0.394 to 1.34") and others == ["missing from B"] * 43
     said = answer(*gate, "--no-require-all", "--metric", "latency_p99_ms=300")

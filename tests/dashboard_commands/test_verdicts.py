@@ -4,6 +4,7 @@ import shlex
 
 import pytest
 
+from tests.cli import MEASURED
 from tests.in_process import answer, dashboard, sql
 from tests.rows import IMPORTED, INVALID, days_ago, failure, nightly, unopened
 from trtscope_results.store.store import open_store
@@ -66,8 +67,8 @@ def test_another_track_serves_a_model_that_has_no_main():
     assert choose()[0]["best"]["id"] == row.id
 
 
-def test_the_example_recommends_nothing_from_its_experiments():
-    choices = answer("--example", "choose", "builtin:resnet50", "--p99-ms", 5)["choices"]
+def test_nothing_is_recommended_from_real_experiments():
+    choices = answer("choose", "builtin:resnet50", "--p99-ms", 5, "--results", MEASURED)["choices"]
     assert [choice["best"]["track"] for choice in choices] == ["main"] * 4
 
 
@@ -280,15 +281,15 @@ def test_two_values_of_a_setting_are_not_compared_across_two_model_files():
 
 
 def test_a_budget_that_no_load_held_is_said_before_the_peak():
-    (choice,) = answer("--example", "choose", "resnet-50", "--p99-ms", 2)["choices"]
+    (choice,) = answer("choose", "resnet-50", "--p99-ms", 2, "--results", MEASURED)["choices"]
     assert choice["answer"]["best"]["rate_kind"] == "peak"
     assert choice["answer"]["advice"]["headline"].startswith("No rate that was measured holds 2 ms. For one request")
 
 
 def test_an_engine_that_triton_cannot_load_gets_the_command_that_builds_it():
-    said = dashboard("--example", "choose", "resnet-50", "--p99-ms", 3).stdout
+    said = dashboard("choose", "resnet-50", "--p99-ms", 3, "--results", MEASURED).stdout
     assert "--output model.engine" in said and "--triton" not in said
-    (choice,) = answer("--example", "choose", "resnet-50", "--p99-ms", 3)["choices"]
+    (choice,) = answer("choose", "resnet-50", "--p99-ms", 3, "--results", MEASURED)["choices"]
     advice = choice["serving"]["advice"]
     assert advice["triton_command"] is None and advice["triton_note"].startswith("Triton cannot load")
 

@@ -7,7 +7,7 @@ import sys
 import duckdb
 import pytest
 
-from tests.cli import ROOT
+from tests.cli import EXAMPLE
 from tests.rows import make_row
 from trtscope_dashboard.queries.reader import Reader
 from trtscope_dashboard.sql import database
@@ -22,7 +22,7 @@ from trtscope_results.views.statements import needed_for, views_sql
 
 @pytest.fixture(scope="module")
 def reference():
-    return Reader(open_store(ROOT / "results/reference"))
+    return Reader(open_store(EXAMPLE))
 
 
 def query(reader, text):

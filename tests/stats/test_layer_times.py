@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from tests.cli import ROOT
+from tests.cli import EXAMPLE, MEASURED
 from tests.in_process import answer
 from tests.pages.drawing import page, words
 from tests.rows import make_row
@@ -67,7 +67,7 @@ def test_the_finding_says_why_int8_is_slower_than_fp16_though_faster_than_fp32()
 
 
 def test_the_changes_between_any_two_real_rows_add_up_to_the_timed_one():
-    rows = [row for row in open_store(ROOT / "results/reference").rows() if row.layers and row.batch_size == 1]
+    rows = [row for row in open_store(MEASURED).rows() if row.layers and row.batch_size == 1]
     assert len(rows) > 10
     for a, b in itertools.pairwise(rows):
         change_ms = sum(each.change_ms for each in layer_diff(a, b).changes)
@@ -84,7 +84,7 @@ def test_the_tree_joins_lone_children_and_gathers_small_ones():
 
 
 def test_real_engines_are_mapped_and_int8s_loss_is_in_its_products():
-    mapped = [row for row in open_store(ROOT / "results/reference").rows() if row.nodes]
+    mapped = [row for store in (MEASURED, EXAMPLE) for row in open_store(store).rows() if row.nodes]
     assert min(mapped_share(row.layers) for row in mapped) > 0.9
     rows = {(row.model, row.precision): row for row in mapped if row.track == "layers"}
     changes = layer_diff(rows["builtin:encoder", "fp16"], rows["builtin:encoder", "int8"], "operator").changes

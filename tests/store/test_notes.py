@@ -8,7 +8,7 @@ import duckdb
 import pytest
 
 import trtscope
-from tests.cli import ROOT
+from tests.cli import EXAMPLE
 from tests.in_process import answer, dashboard
 from tests.rows import days_ago, failure, nightly, unopened
 from trtscope.results import advice
@@ -231,7 +231,7 @@ def test_bad_input_writes_nothing():
         (lambda: results.retire("host=test-hots", "Why."), "host=test-host"),
         (lambda: results.undo(undone.id), "already undone"),
         (lambda: results.undo(undo.id), "cannot be undone"),
-        (lambda: trtscope.open_results(ROOT / "results/reference").retire("host=h100", "Why."), "take no notes"),
+        (lambda: trtscope.open_results(EXAMPLE).retire("host=h100", "Why."), "take no notes"),
     ]:
         with pytest.raises(trtscope.UsageError, match=message):
             call()
