@@ -55,6 +55,11 @@ def test_the_answer_says_to_use_no_more_streams():
     assert "No more than 1 stream: on 4, another engine of this model went wrong." in chosen()
 
 
+def test_the_fewest_streams_that_went_wrong_are_named():
+    open_store().append([*served(2, {2: 4000}, [2], engine_hash="a" * 64), *lucky_beside_wrong()])
+    assert "No more than 1 stream: on 2, another engine" in chosen()
+
+
 def test_one_rows_cause_is_not_given_for_the_others():
     rows = [
         *served(1, {1: 2000}),

@@ -96,7 +96,8 @@ class Evidence:
     def wrong_beside(self, row: Row) -> Row | None:
         """For a load on several streams, one in which another engine went wrong at a batch size that both run.
 
-        A brief check misses such a fault now and then, so only a soak of this engine answers it.
+        A brief check misses such a fault now and then, so only a soak of this engine answers it. Of several, it is the
+        one on the fewest streams.
         """
         if _streams(row) == 1 or self._is_soaked(row):
             return None
@@ -106,7 +107,7 @@ class Evidence:
             if _engine(wrong) != _engine(row)
             and _smallest_batch(row) <= _smallest_batch(wrong) <= (row.batch_size or 1)
         ]
-        return max(found, key=recency, default=None)
+        return max(found, key=lambda wrong: (-_streams(wrong), recency(wrong)), default=None)
 
     def wrong_elsewhere(self, row: Row) -> Row | None:
         """A row in which the same engine file went wrong on more streams or another device, until a soak here."""
