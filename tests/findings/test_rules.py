@@ -2,7 +2,7 @@ import shlex
 
 import pytest
 
-from tests.cli import ROOT
+from tests.cli import EXAMPLE
 from tests.rows import INVALID, load_row
 from tests.rows import make_row as row
 from tests.served import at_rate, shape_change, soak
@@ -156,8 +156,15 @@ def test_a_stored_command_can_only_ever_be_arguments():
     ],
 )
 def test_the_five_questions_are_answered_from_the_reference_rows(code, words):
-    findings = explain(open_store(ROOT / "results/reference").rows())
+    findings = explain(open_store(EXAMPLE).rows())
     assert any(words in f"{each.message} {each.cause} {each.next_step}" for each in findings if each.code == code)
+
+
+def test_a_row_beside_another_process_does_not_lead_a_finding():
+    disturbed = row(**PLAIN | {"probe_latency_p50_ms": 0.2}, batch_size=2, other_processes=1)
+    quiet = row(**PLAIN)
+    (finding,) = (each for each in explain([disturbed, quiet]) if each.code == "launch-bound")
+    assert [case.id for case in finding.cases] == [quiet.id, disturbed.id]
 
 
 @pytest.mark.parametrize("stage", STARTUP_STAGES)

@@ -99,9 +99,13 @@ def _is_doubted(row: Row, standings: Standings) -> bool:
 
 
 def _finding(group: list[Observation], labels: Labels, standings: Standings, with_layers: WithLayers) -> Finding:
-    # An outdated or invalid row leads only if no current or valid one shows the same.
     marks = {seen.row.id: standings.of(seen.row).mark for seen in group}
-    group = sorted(group, key=lambda seen: (bool(marks[seen.row.id]), seen.row.status != "ok", -seen.size, seen.row.id))
+
+    def doubts(row: Row) -> tuple[bool, ...]:
+        """A row that is outdated, invalid or timed beside another process leads only if no other shows the same."""
+        return bool(marks[row.id]), row.status != "ok", bool(row.other_processes)
+
+    group = sorted(group, key=lambda seen: (doubts(seen.row), -seen.size, seen.row.id))
     worst, diagnosis = group[0], group[0].diagnosis
     cases = tuple(_affected(seen, labels, marks[seen.row.id]) for seen in group)
     pair = with_layers([worst.row, worst.slower_than]) if worst.slower_than else ()
