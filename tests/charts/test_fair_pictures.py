@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from tests.in_process import dashboard
 from tests.pages.drawing import page, words
 from tests.rows import days_ago, load_row, make_row
 from trtscope_dashboard.charts.choice import ACCURACY_FIGURES, accuracy_chart
@@ -60,6 +61,24 @@ def test_device_bars_name_shapes_and_settings_that_differ():
     alike, other = make_panels(rows, "device", "precision")
     assert latency_chart(alike, LATENCY).layout.yaxis.ticktext == ("A · FP16", "B · FP16 · native I/O")
     assert (alike.subtitle, other.subtitle) == ("input:3x224x224", "x:8")
+
+
+def test_the_overview_sets_no_dynamic_engine_beside_fixed_ones():
+    fixed = [days_ago(1, device="A", precision=name) for name in ("fp32", "fp16", "bf16")] + [days_ago(1, device="B")]
+    open_store().append([*fixed, days_ago(1, device="B", precision="fp8", shape_profile="input:1x3,8x3,8x3")])
+    by_device = figures(page("overview"))[1]
+    assert {row_id for trace in by_device["data"] for (row_id,) in trace.get("customdata", ())} == {
+        row.id for row in fixed
+    }
+
+
+def test_a_note_that_is_written_later_does_not_squeeze_a_series():
+    rows = [days_ago(days) for days in range(100, 108)]
+    open_store().append(rows)
+    dashboard("retract", rows[3].id, "--why", "It was disturbed.")
+    (chart,) = figures(page("history"))
+    (marks,) = (trace for trace in chart["data"] if trace.get("name") == "Note")
+    assert marks["x"][0].startswith(f"{rows[0].measured_at:%F}")
 
 
 def test_a_row_without_a_p99_is_on_the_accuracy_chart_at_its_median():

@@ -1,6 +1,7 @@
 """One series over time, with its levels, their noise band, and its steps."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from itertools import pairwise
 
 import numpy as np
@@ -30,7 +31,7 @@ def history_chart(
     """Draw a series over time. `usable` are the ok points that have a value, which steps' positions count.
 
     `retracted` points are not among `points`, nor are `failures`: the case's rows that are in no series of its own.
-    `notes` are marked at the times when they were written.
+    `notes` are marked when they were written, or at the last run if later, so that they do not squeeze the runs.
     """
     times, values = list(usable["measured_at"]), usable["value"].to_numpy()
     traces: list[style.Spec] = []
@@ -85,15 +86,14 @@ def history_chart(
             marks
             | {"y": np.ones(len(retracted)), "yaxis": "y2", "name": "Retracted (not to scale)", "showlegend": True}
         )
+    marked = [*points["measured_at"], *failed["measured_at"], *retracted["measured_at"]]
     if notes:
-        traces.append(_note_marks(notes))
+        traces.append(_note_marks(notes, max(marked)))
 
     axis = {"title": {"text": title}, "showgrid": True, "exponentformat": "none"}
     dates: style.Spec = {"title": {"text": "Date (UTC)"}, "type": "date"}
     if len(points) < POINTS_NEEDED:  # Left alone, Plotly would zoom in on microseconds, and on nothing.
         day = pd.Timedelta(days=1)
-        marked = [*points["measured_at"], *failed["measured_at"], *(note.made_at for note in notes)]
-        marked += list(retracted["measured_at"])
         dates["range"] = [min(marked) - day, max(marked) + day]
         axis = style.value_axis(title, values.tolist(), room=0.3)
     top = {"overlaying": "y", "range": [0, 1.03], "visible": False}
@@ -119,10 +119,10 @@ def history_chart(
     return figure
 
 
-def _note_marks(notes: Sequence[Note]) -> style.Spec:
+def _note_marks(notes: Sequence[Note], last_run: datetime) -> style.Spec:
     said = [(f"{note.kind.capitalize()}, by {note.who}", labels.moment(note.made_at), note.why) for note in notes]
     return {
-        "x": [note.made_at for note in notes],
+        "x": [min(note.made_at, last_run) for note in notes],
         "y": np.full(len(notes), 0.04),
         "yaxis": "y2",
         "mode": "markers",

@@ -14,7 +14,13 @@ from trtscope_dashboard.widgets.basic import parts, plots
 from trtscope_dashboard.widgets.basic.markup import Content, Html, show, tag
 from trtscope_dashboard.widgets.basic.standing import standing_lines
 from trtscope_dashboard.widgets.page.links import address, link
-from trtscope_results.comparable.alike import SOFTWARE_COLUMNS, key_of
+from trtscope_results.comparable.alike import (
+    ENGINE_SETTING_COLUMNS,
+    PRECISION_COLUMNS,
+    SOFTWARE_COLUMNS,
+    key_of,
+    without,
+)
 from trtscope_results.comparable.latest import newest
 from trtscope_results.phases import WARM
 from trtscope_results.standing.rules import Standings
@@ -25,6 +31,8 @@ from trtscope_results.text.shape_labels import ShapeLabels
 MOST_DEVICES = 4
 
 _WORK = ("model", "item_shapes", "source", "backend")
+# Bars that stand side by side share these, or a dynamic engine's INT8 would be read against a fixed one's FP16.
+_ENGINE = without(ENGINE_SETTING_COLUMNS, *PRECISION_COLUMNS, "batch_size", "host", "device", "power_mode")
 
 
 def show_glance(rows: Sequence[Row], standings: Standings) -> None:
@@ -64,10 +72,15 @@ def _by_batch(own: Sequence[Row]) -> Html:
 
 
 def _by_device(own: Sequence[Row], work: Sequence[Row]) -> Html:
-    """Compare devices at the pictured device's settings, and the batch size that most of them have."""
+    """Compare devices at the pictured device's commonest settings, and the batch size that most of them have."""
+    own = max(grouped(own, _ENGINE), key=len)
     pictured = {row.precision: row for row in _one_of_each(own, "precision")}
     alike = [
-        row for row in WARM.rows(work) if row.is_timed and _settings(row) == _settings(pictured.get(row.precision, row))
+        row
+        for row in WARM.rows(work)
+        if row.is_timed
+        and key_of(row, _ENGINE) == key_of(own[0], _ENGINE)
+        and _settings(row) == _settings(pictured.get(row.precision, row))
     ]
     batch = _commonest_batch(alike)
     groups = grouped([row for row in alike if row.batch_size == batch], ["device"])
