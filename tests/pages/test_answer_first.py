@@ -4,7 +4,7 @@ import html
 import re
 
 from tests.pages.drawing import board_lines, page, words
-from tests.rows import INVALID, days_ago, failure, load_row
+from tests.rows import INVALID, days_ago, decoder_step, failure, load_row
 from tests.served import search
 from trtscope_results.store.schema import Layer
 from trtscope_results.store.store import open_store
@@ -38,8 +38,19 @@ def test_cold_start_opens_with_its_times_and_calls_a_shape_as_the_other_pages_do
     assert "PyTorch" in table and "TensorRT" not in table
 
 
-def test_layers_opens_on_a_usual_setting_and_names_its_largest_part():
-    open_store().append([profiled(2, "usual"), profiled(1, "experiment", cuda_graph=False)])
+def test_layers_opens_on_the_setting_to_ship():
+    open_store().append([profiled(2, "shipped", batch_size=8, items_per_s=8000.0), profiled(1, "newest")])
+    assert words(page("layers")).startswith("shipped takes 90%")
+
+
+def test_a_decoders_page_has_its_first_and_later_tokens():
+    steps = [(32, 0), (1, 128)]
+    open_store().append([decoder_step(cached, new_tokens=new, cached_tokens=cached) for new, cached in steps])
+    assert re.findall(r"(First|Each) token", words(page("model"))) == ["First", "First", "Each", "Each"]
+
+
+def test_with_nothing_to_ship_layers_opens_on_a_usual_setting_and_names_its_largest_part():
+    open_store().append([profiled(2, "usual", **INVALID), profiled(1, "experiment", cuda_graph=False, **INVALID)])
     assert words(page("layers")).startswith("usual takes 90% of the 1.00 ms of compute, rest 10%.")
 
 

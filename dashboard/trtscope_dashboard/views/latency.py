@@ -8,7 +8,6 @@ from trtscope_dashboard.charts import labels
 from trtscope_dashboard.charts.latency import latency_chart
 from trtscope_dashboard.charts.metrics import METRICS, PERCENTILES, Metric, latency_is_comparable
 from trtscope_dashboard.charts.panels import DIMENSIONS, Panel, dim_columns, grouped, make_panels
-from trtscope_dashboard.charts.tokens import TOKEN_RATE, token_panels
 from trtscope_dashboard.queries import answers
 from trtscope_dashboard.widgets import latency_tables
 from trtscope_dashboard.widgets.basic import parts, plots
@@ -18,6 +17,7 @@ from trtscope_dashboard.widgets.findings import show_findings, show_untimed, spl
 from trtscope_dashboard.widgets.page import controls, frame
 from trtscope_dashboard.widgets.page.links import link_here
 from trtscope_dashboard.widgets.page.scope import Scope
+from trtscope_dashboard.widgets.tokens import show_tokens
 from trtscope_results.comparable.alike import without
 from trtscope_results.phases import COLD, IDLE, LOAD, PHASES, WARM
 from trtscope_results.settings.table import COLUMNS
@@ -90,7 +90,7 @@ def render(scope: Scope) -> None:
     standings = scope.narrowed(model=sorted({row.model for row in shown})).standings()
     models = {row.model for row in shown}
     if not any(control in st.query_params for control in _CONTROLS_OF_THE_PANELS):
-        _show_tokens([row for row in rows if row.model in models], log, standings)
+        show_tokens([row for row in rows if row.model in models], standings, log)
     _show_panels(panels, metric, log, standings)
     around = answers.baseline_candidates(scope.reader, scope.filters)
     subjects = {_subject(row) for row in shown}
@@ -163,20 +163,6 @@ def _show_panels(panels: Sequence[Panel], metric: Metric, log: bool, standings: 
             figure = latency_chart(panel, fair, log=log, palette=palette)
             remarks = standing_lines(panel.rows, standings), _remarks(panel.rows, fair, switched=fair != metric)
             plots.plot(figure, f"panel_{place}", panel.title, panel.subtitle, below=remarks)
-
-
-def _show_tokens(rows: Sequence[Row], log: bool, standings: Standings) -> None:
-    """Draw each of a decoder's steps twice: its time, and its tokens a second."""
-    panels = token_panels(rows)
-    if not panels:
-        return
-    with plots.grid(2):
-        for place, panel in enumerate(panels[:PANELS_A_PAGE]):
-            for metric in (METRICS["latency"], TOKEN_RATE):
-                figure, below = latency_chart(panel, metric, log=log), standing_lines(panel.rows, standings)
-                plots.plot(figure, f"tokens_{place}_{metric.name}", panel.title, panel.subtitle, below=below)
-    if more := len(panels[PANELS_A_PAGE:]):
-        show(parts.quiet(f"Not shown: {counted(more, 'more panel')} of tokens. Filter by model, device or batch size."))
 
 
 def _subject(row: Row) -> tuple[object, ...]:

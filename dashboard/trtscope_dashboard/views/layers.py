@@ -31,14 +31,18 @@ _TITLES = {"node": "Node", "module": "Module", "operator": "Operator", "layer": 
 
 
 def subject(scope: Scope) -> list[Row]:
-    """Return the profiled rows of one model on one device. The row that the URL names comes first, and picks those."""
+    """Return the profiled rows of one model on one device. First is the one that the URL names, or the one to ship."""
     rows = _profiled(scope)
     if named := _named_row(scope, "id"):
         return [named, *(row for row in rows if (row.model, row.device) == (named.model, named.device))]
     own = one_subject(rows, MODEL_AND_DEVICE, scope)
     standings = scope.standings()
     usual = {row.id for row in usual_rows(own, standings)}
-    return sorted(own, key=lambda row: (row.id in usual, row.status == "ok", recency(row)), reverse=True)
+    devices = scope.summary(own[0].model) if own else []
+    shipped = {row.id for each in devices if (row := each.main.shipped)}
+    return sorted(
+        own, key=lambda row: (row.id in shipped, row.id in usual, row.status == "ok", recency(row)), reverse=True
+    )
 
 
 def render(scope: Scope) -> None:

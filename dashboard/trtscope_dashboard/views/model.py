@@ -16,8 +16,10 @@ from trtscope_dashboard.widgets.page.scope import Scope
 from trtscope_dashboard.widgets.page.subject import one_model
 from trtscope_dashboard.widgets.summary.board import answers_table
 from trtscope_dashboard.widgets.summary.model import changed_answers_card, grid_card, leading_line, verdict
+from trtscope_dashboard.widgets.tokens import show_tokens
 from trtscope_results.store.schema import Row
 from trtscope_results.text.labels import phrase
+from trtscope_results.text.shape_labels import with_known_dims
 
 DEVICES_A_PAGE = 6
 
@@ -41,14 +43,16 @@ def render(scope: Scope) -> None:
     if others := [line for each in shown for line in each.lines[1:]]:
         show(parts.folded("The answers for other sizes of item", answers_table(others, link)))
 
+    usual = scope.unretired(scope.usual())
+    show_tokens(with_known_dims(usual), scope.standings())
     parts.section(
         "Precision by batch size",
         "Median latency of one request, and the speed-up over FP32. One with a ? is too noisy to tell.",
     )
     show(tag("div.cards.halves", [grid_card(each.main, link) for each in shown]))
     parts.section("Quality, and a cold start", f"On {phrase('device', leading.choice.device)}.")
-    usual = [row for row in scope.unretired(scope.usual()) if _is_of(leading, row)]
-    cards = _quality_card(leading), changed_answers_card(leading, link), _cold_card(usual)
+    of_leading = [row for row in usual if _is_of(leading, row)]
+    cards = _quality_card(leading), changed_answers_card(leading, link), _cold_card(of_leading)
     show(tag("div.cards.halves", cards))
 
     if alerts:
