@@ -6,7 +6,7 @@ import pytest
 import typer.main
 
 from tests import column_docs
-from tests.cli import ROOT, dashboard
+from tests.cli import EXAMPLE, ROOT, dashboard
 from trtscope_collector import cli as collector_cli
 from trtscope_collector.optimize.known import Known
 from trtscope_collector.optimize.space import Candidate, Space, Variant
@@ -64,11 +64,16 @@ def test_every_column_and_finding_is_documented():
 
 def test_the_answers_in_the_docs_are_the_reports_own():
     report = " ".join(dashboard("--example", "report").stdout.split())
-    assert [shown for shown in blocks("findings.md", "text") if " ".join(shown.split()) not in report] == []
+    findings = re.split(r"(?=(?:Problem|Warning|Note): )", report)
+    for shown in blocks("findings.md", "text"):
+        pattern = ".*".join(re.escape(" ".join(part.split())) for part in shown.split("..."))
+        assert any(re.match(pattern, finding) for finding in findings), shown
 
 
 def test_the_readmes_answer_is_what_optimize_says_of_its_rows():
-    rows = open_store(ROOT / "results/reference").rows_where("model", "resnet-50")
+    rows = open_store(EXAMPLE).rows_where("model", "resnet-50")
+    (run_id,) = {row.run_id for row in rows if row.soak_s and row.host == "h100"}
+    rows = [row for row in rows if row.run_id == run_id]
     engines = [row for row in rows if not row.is_baseline]
     candidates = {row.id: Candidate(Variant(row.precision, row.io_precision), row.batch_size) for row in engines}
     space = Space(("fp32", "fp16", "int8", "fp8"), ("bf16",), p99_ms=3, gather=True)
@@ -79,7 +84,7 @@ def test_the_readmes_answer_is_what_optimize_says_of_its_rows():
 
 
 def test_the_cookbook_and_the_suite_work(tmp_path):
-    reader = Reader(open_store(ROOT / "results/reference"))
+    reader = Reader(open_store(EXAMPLE))
     connection = reader.with_snapshot("", lambda snapshot: database.connect(snapshot, {}))
     for query in blocks("sql.md", "sql"):
         assert any(value is not None for row in connection.sql(query).fetchall() for value in row), query
@@ -122,7 +127,7 @@ def test_nothing_is_installed_by_our_bare_name():
 
 
 def test_the_reference_results_are_small_and_neutral():
-    store = open_store(ROOT / "results/reference")
+    store = open_store(EXAMPLE)
     rows = store.rows()
     assert sum(file.size_bytes for file in store.files()) < 1.5e6 and explain(rows)
     assert {row.gpu_uuid for row in rows} == {None} and not any(" /" in row.command for row in rows)

@@ -10,7 +10,7 @@ import sys
 
 import msgspec
 
-from tests.cli import ROOT
+from tests.cli import EXAMPLE
 from trtscope_results.phases import WARM
 from trtscope_results.store.store import open_store
 
@@ -31,6 +31,6 @@ def published(row):
 if __name__ == "__main__":
     rows = sorted(open_store(sys.argv[1]).rows(), key=lambda row: (row.model, row.precision, row.measured_at))
     assert rows and not any(row.model_path.startswith("/") for row in rows), "Paths of this host would be published."
-    reference = open_store(ROOT / "results/reference")
+    reference = open_store(EXAMPLE)
     reference.append([published(row) for row in rows])
     print(f"{len(rows)} rows added, {sum(file.size_bytes for file in reference.files()):,} bytes in all")

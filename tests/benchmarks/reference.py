@@ -16,7 +16,6 @@ from tests.cli import ROOT
 
 RESNET, MINILM = "hf:microsoft/resnet-50", "hf:sentence-transformers/all-MiniLM-L6-v2"
 ON_PHOTOS, ON_SENTENCES = f"{RESNET} --eval photos/", f"{MINILM} --eval sentences.txt --dim sequence=64"
-BATCHES = "--batch 1,2,4,8,16,32"
 BRIEFLY = "--baseline none --duration 0.5"
 WARM = f"{BRIEFLY} --phases warm --processes 2"
 CLASSIFIER = f"--name classifier --precision fp16 --batch 8 {WARM}"
@@ -65,10 +64,9 @@ def optimize():
 
 def starts():
     """Before any other part builds these engines, since a cached one has no start after its build."""
-    run(f"{ON_PHOTOS} --precision fp16 --batch 1 {BRIEFLY} --processes 2")
-    run(
-        f"{ON_PHOTOS} --precision fp16 --batch 1 {BRIEFLY} --processes 2 --phases cold,idle --runtime-cache --idle-gap 1"
-    )
+    case = f"{ON_PHOTOS} --precision fp16 --batch 1 {BRIEFLY} --processes 2"
+    run(case)
+    run(f"{case} --phases cold,idle --runtime-cache --idle-gap 1")
 
 
 def pytorch():
@@ -87,8 +85,8 @@ def questions():
     run(f"{MINILM} --precision fp16 {lengths} {WARM} --phases shape_change")
 
 
-def grid(precisions="fp32,fp16,bf16,int8,fp8", processes=2):
-    each = f"--precision {precisions} {BATCHES} --phases cold --processes {processes}"
+def grid():
+    each = "--precision fp32,fp16,bf16,int8,fp8 --batch 1,2,4,8,16,32 --phases cold --processes 2"
     run(f"{ON_PHOTOS} {each} --baseline none")
     run(f"{ON_SENTENCES} {each} {BRIEFLY}")
 
