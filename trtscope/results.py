@@ -13,12 +13,13 @@ from trtscope_dashboard.analysis.compare.gate import Gate
 from trtscope_dashboard.analysis.compare.pairs import Comparison, Pair
 from trtscope_dashboard.queries import answers, gating, noting
 from trtscope_dashboard.queries.reader import Reader
-from trtscope_results.choice.advice import Advice, advice, serving_advice
+from trtscope_results.choice.advice import Advice, advice
 from trtscope_results.choice.answer import Answer, Recommendation, answer
 from trtscope_results.choice.choose import Choice, cheapest
 from trtscope_results.choice.demand import Demand, device_prices
 from trtscope_results.choice.excluded import Excluded
 from trtscope_results.choice.serving import Serving, Sizing
+from trtscope_results.choice.serving_advice import serving_advice
 from trtscope_results.errors import UsageError
 from trtscope_results.findings.finding import Finding
 from trtscope_results.store.notes import Note

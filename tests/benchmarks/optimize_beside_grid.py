@@ -9,8 +9,8 @@ from pathlib import Path
 
 from tests.benchmarks.fresh_runs import fresh_runs
 from tests.benchmarks.gpu_runs import empty_cache, hardware, served_trial, timed, verdict
-from trtscope_results.choice.advice import load_label
 from trtscope_results.choice.choose import choose
+from trtscope_results.choice.serving_advice import load_label
 from trtscope_results.store.store import open_store
 
 MODELS = ["builtin:encoder=1.5", "builtin:resnet50=3"]

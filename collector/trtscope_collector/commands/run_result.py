@@ -4,10 +4,10 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
-from trtscope_results.choice.advice import baselines_of
 from trtscope_results.choice.answer import Recommendation, answer
 from trtscope_results.choice.choose import Choice
 from trtscope_results.choice.excluded import left_out
+from trtscope_results.choice.remarks import baselines_of
 from trtscope_results.choice.searched import choose_as_searched
 from trtscope_results.comparable.latest import latest
 from trtscope_results.standing.rules import Standings

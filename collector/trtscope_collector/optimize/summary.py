@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from trtscope_collector.optimize.known import Known
 from trtscope_collector.optimize.space import Candidate
-from trtscope_results.choice.advice import load_label, serving_advice
 from trtscope_results.choice.answer import Recommendation
 from trtscope_results.choice.serving import TIED_RATES
+from trtscope_results.choice.serving_advice import load_label, serving_advice
 from trtscope_results.standing.wording import NOT_PROVEN
 from trtscope_results.stats.ratio import ratio_of
 from trtscope_results.text.figures import figure, ms, printable, times

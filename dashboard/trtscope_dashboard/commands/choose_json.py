@@ -6,9 +6,10 @@ from typing import Any
 
 from trtscope_dashboard.commands import output
 from trtscope_dashboard.example import is_example
-from trtscope_results.choice.advice import Advice, advice, serving_advice
+from trtscope_results.choice.advice import Advice, advice
 from trtscope_results.choice.answer import answer
 from trtscope_results.choice.choose import Choice, cheapest, p99_bound_ms
+from trtscope_results.choice.serving_advice import serving_advice
 from trtscope_results.store.schema import Row
 from trtscope_results.text.commands import storing_in
 

@@ -10,11 +10,11 @@ from trtscope_dashboard.charts.labels import number
 from trtscope_dashboard.commands import output
 from trtscope_dashboard.commands.choose_json import for_store
 from trtscope_results.capabilities import TORCH
-from trtscope_results.choice.advice import load_label
 from trtscope_results.choice.answer import FP32, Answer, Recommendation, answer
 from trtscope_results.choice.choose import Choice, p99_bound_ms
 from trtscope_results.choice.costs import cost_lines
 from trtscope_results.choice.excluded import COUNTED, Excluded
+from trtscope_results.choice.serving_advice import load_label
 from trtscope_results.phases import LOAD
 from trtscope_results.standing.wording import NOT_PROVEN
 from trtscope_results.text.figures import counted, times

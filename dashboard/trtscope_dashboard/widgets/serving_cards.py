@@ -12,13 +12,13 @@ from trtscope_dashboard.widgets.basic.parts import pasteable
 from trtscope_dashboard.widgets.basic.tables import Column, figures, table, text
 from trtscope_dashboard.widgets.page import controls
 from trtscope_dashboard.widgets.page.links import row_link
-from trtscope_results.choice.advice import load_label, serving_advice
 from trtscope_results.choice.answer import answer
 from trtscope_results.choice.choose import Choice
 from trtscope_results.choice.costs import device_noun
 from trtscope_results.choice.demand import LOWEST_RATE, Demand
 from trtscope_results.choice.excluded import Excluded
 from trtscope_results.choice.serving import Sizing
+from trtscope_results.choice.serving_advice import load_label, serving_advice
 from trtscope_results.text.labels import Labels
 
 MOST_BARS = 8

@@ -5,20 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from trtscope_results.capabilities import TORCH, TORCH_COMPILE
-from trtscope_results.choice.advice import (
-    GIVE_A_BUDGET,
-    Advice,
-    advice,
-    baselines_of,
-    busy_advice,
-    gain_line,
-    load_label,
-    missed_loads,
-    serving_advice,
-    with_replaced_model,
-)
+from trtscope_results.choice.advice import Advice, advice, with_replaced_model
 from trtscope_results.choice.choose import Choice, p99_bound_ms
+from trtscope_results.choice.remarks import baselines_of, gain_line
 from trtscope_results.choice.serving import Sizing
+from trtscope_results.choice.serving_advice import GIVE_A_BUDGET, busy_advice, load_label, missed_loads, serving_advice
 from trtscope_results.store.schema import Row
 from trtscope_results.text.commands import build_command
 from trtscope_results.text.figures import counted

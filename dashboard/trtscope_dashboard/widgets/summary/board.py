@@ -11,8 +11,8 @@ from trtscope_dashboard.widgets.basic.markup import Content, Html, tag
 from trtscope_dashboard.widgets.basic.tables import Column, table, text
 from trtscope_dashboard.widgets.page.links import no_link
 from trtscope_results.capabilities import TORCH, TORCH_COMPILE
-from trtscope_results.choice.advice import wrong_elsewhere_warning
 from trtscope_results.choice.answer import FP32, NO_LOAD_HELD
+from trtscope_results.choice.remarks import wrong_elsewhere_warning
 from trtscope_results.standing.wording import NOT_PROVEN, Standing
 from trtscope_results.store.series import series_id
 from trtscope_results.text.figures import counted, near_one, times

@@ -15,8 +15,9 @@ from trtscope_dashboard.widgets.basic.tables import Column, table
 from trtscope_dashboard.widgets.page.links import no_link
 from trtscope_dashboard.widgets.summary.board import Link, fault_badges, gain
 from trtscope_results.capabilities import TORCH
-from trtscope_results.choice.advice import replaced_model_note, wrong_elsewhere_warning
+from trtscope_results.choice.advice import replaced_model_note
 from trtscope_results.choice.answer import FP32, NO_LOAD_HELD, Recommendation
+from trtscope_results.choice.remarks import wrong_elsewhere_warning
 from trtscope_results.comparable.alike import Peers
 from trtscope_results.standing.wording import NOT_PROVEN
 from trtscope_results.stats.ratio import ratio_of
