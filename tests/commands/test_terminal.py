@@ -59,6 +59,13 @@ def test_quality_stands_beside_time_and_the_result_is_the_fastest_that_keeps_it(
     assert all(words in result(lines) for words in ("2.00x as fast as", "loses 0.25% of", "left out: 1"))
 
 
+def test_a_result_that_is_not_the_highest_peak_says_why(printed):
+    exact, noisy = make_row(precision="fp32", output_error=0.0001), make_row(items_per_s=1112.0)
+    assert result(printed(exact, noisy)).startswith("The best of resnet50 is FP32")
+    assert "FP16, batch 1 peaks higher, but not clearly." in result(printed(exact, noisy))
+    assert "peaks higher" not in result(printed(exact, make_row(items_per_s=1110.0)))
+
+
 def test_the_result_has_the_rate_that_held_or_why_there_is_none(printed):
     warm = make_row()
     held = load_row(warm, 700, 1.8, offered_per_s=700, p99_budget_ms=2.0)

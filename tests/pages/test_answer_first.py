@@ -38,6 +38,11 @@ def test_cold_start_opens_with_its_times_and_calls_a_shape_as_the_other_pages_do
     assert "PyTorch" in table and "TensorRT" not in table
 
 
+def test_a_verdict_that_is_not_the_highest_peak_says_why():
+    open_store().append([days_ago(1, precision="fp32", output_error=0.0001), days_ago(1, items_per_s=1112.0)])
+    assert "FP16, batch 1 peaks higher, but not clearly." in words(page("model"))
+
+
 def test_layers_opens_on_the_setting_to_ship():
     open_store().append([profiled(2, "shipped", batch_size=8, items_per_s=8000.0), profiled(1, "newest")])
     assert words(page("layers")).startswith("shipped takes 90%")
