@@ -43,6 +43,7 @@ def fill(store, seeds):
 
 def _rows(model, chance):
     rows, software = [], {"model_hash": "1" * 64, "driver_version": "580"}
+    is_from_hub = chance.random() < 0.4
     for days in (200, 120, 20, 9, 3, 2, 1):
         for column in software:
             if chance.random() < 0.08:
@@ -56,8 +57,13 @@ def _rows(model, chance):
                 rows.append(unopened(days, **run))
                 continue
             data = chance.choice(DATA)
+            export = {
+                "model_revision": str(len(software["model_hash"]) // 2),
+                "model_hash": software["model_hash"] + host,
+            }
+            own = software | export if is_from_hub else software
             for precision, batch in chance.sample(SETTINGS, chance.choice([2, 4])):
-                rows += _case(run | {"precision": precision, "batch_size": batch}, software, data, chance)
+                rows += _case(run | {"precision": precision, "batch_size": batch}, own, data, chance)
     return rows
 
 

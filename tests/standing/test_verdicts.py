@@ -112,6 +112,18 @@ def test_a_silent_host_does_not_stand_in_for_a_case_that_fails_on_live_ones(brok
     assert choose(days_ago(0.5, host="dead")).best
 
 
+@pytest.mark.parametrize(
+    ("host", "revision", "standing"),
+    [("laptop", "4f2a", "ok"), ("laptop", "9c41", "replaced_model"), ("test-host", "4f2a", "replaced_model")],
+)
+def test_another_hosts_export_of_the_same_commit_replaces_nothing(host, revision, standing):
+    row = days_ago(2, model_revision="4f2a")
+    export = days_ago(1, host=host, device="Z CPU", backend="cpu", model_hash="other", model_revision=revision)
+    assert (choose(row, export).best is not None) == (standing == "ok")
+    said = dashboard("sql", f"SELECT standing FROM standings WHERE id = '{row.id}'", "--format", "csv").stdout
+    assert said.split() == ["standing", standing]
+
+
 def test_a_stray_model_file_is_named_with_its_run_and_replaces_nothing_once_it_is_retired():
     stray = days_ago(1, host="laptop", device="Z CPU", backend="cpu", model_hash="stray")
     assert choose(days_ago(2), stray).best is None

@@ -62,6 +62,7 @@ class Standings:
         self._newest = {_model(row): row for row in warm}
         self._newest_on_host = {_model_on_host(row): row for row in warm}
         self._newest_file = {_model(row): row for row in live if _has_model_file(row)}
+        self._newest_file_on_host = {_model_on_host(row): row for row in live if _has_model_file(row)}
         self._broken: dict[object, list[Row]] = defaultdict(list)
         for row in warm:
             if row.status in ("failed", "invalid"):
@@ -152,6 +153,9 @@ class Standings:
         if newest.measured_at - row.measured_at > OLD_AFTER and "host" not in self._named:
             return _Reason("old", newest)
         newest = self._newest_file.get(_model(row), row)
+        if row.model_revision and row.model_revision == newest.model_revision:
+            # Each host's PyTorch exports one commit of a hub model to a file of its own.
+            newest = self._newest_file_on_host.get(_model_on_host(row), row)
         if _has_model_file(row) and row.model_hash != newest.model_hash:
             return _Reason("replaced_model", newest)
         if failure := self._failures.after(row):

@@ -46,21 +46,23 @@ fails_on_a_live_host AS (
                 AND (_could_not_open(failure) OR failure.device IS NULL OR failure.device = this.device)
         )
 ),
+newest_files AS (
+    SELECT id,
+        max((measured_at, id, model_hash, model_revision)) OVER (PARTITION BY track, source, model) AS anywhere,
+        max((measured_at, id, model_hash)) OVER (PARTITION BY track, source, model, host) AS on_host
+    FROM warm WHERE model_hash IS NOT NULL AND NOT _is_engine_file(model_path) AND id NOT IN (FROM retired)
+),
 not_current AS MATERIALIZED (
     SELECT id, CASE
         WHEN id IN (FROM retired) THEN 'retired'
         WHEN track <> ${main} AND bool_or(track = ${main}) OVER (PARTITION BY model) THEN 'other_track'
         WHEN epoch(max(measured_at) OVER its_model) - epoch(measured_at) > ${old_after_s} THEN 'old'
-        WHEN NOT _is_engine_file(model_path) AND model_hash <> (
-            max((measured_at, id, model_hash))
-            FILTER (model_hash IS NOT NULL AND NOT _is_engine_file(model_path) AND id NOT IN (FROM retired))
-            OVER its_model
-        )[3] THEN 'replaced_model'
+        WHEN model_hash <> if(model_revision = anywhere[4], on_host[3], anywhere[3]) THEN 'replaced_model'
         WHEN id IN (SELECT id FROM early_failures) THEN 'now_fails'
         WHEN id IN (SELECT id FROM measured_again) THEN 'measured_again'
         WHEN id IN (FROM fails_on_a_live_host) THEN 'now_fails'
     END AS code
-    FROM warm WINDOW its_model AS (PARTITION BY track, source, model)
+    FROM warm LEFT JOIN newest_files USING (id) WINDOW its_model AS (PARTITION BY track, source, model)
 ),
 -- For each row, the warm row that stands for its case.
 own_warm AS MATERIALIZED (
