@@ -286,6 +286,11 @@ def test_a_budget_that_no_load_held_is_said_before_the_peak():
     assert choice["answer"]["advice"]["headline"].startswith("No rate that was measured holds 2 ms. For one request")
 
 
+def test_busy_streams_are_given_no_p99():
+    (choice,) = answer("choose", "resnet-50", "--results", MEASURED)["choices"]
+    assert (choice["answer"]["best"]["rate_kind"], choice["answer"]["best"]["p99_ms"]) == ("busy", None)
+
+
 def test_an_engine_that_triton_cannot_load_gets_the_command_that_builds_it():
     said = dashboard("choose", "resnet-50", "--p99-ms", 3, "--results", MEASURED).stdout
     assert "--output model.engine" in said and "--triton" not in said

@@ -55,7 +55,7 @@ class Recommendation:
     warm: Row  # The setting's warm row, with the best check of its accuracy.
     setting: str
     latency_p50_ms: float | None  # of one request, with no queue
-    p99_ms: float | None  # at the rate if that is held, else of one request; the upper end of its interval
+    p99_ms: float | None  # its interval's upper end, at a held rate or for one request. Busy streams have none.
     per_s: float  # items, on one device
     rate_kind: RateKind
     confirmed: bool  # The rate was measured under load, in several fresh processes.
@@ -143,7 +143,7 @@ def _under_load(choice: Choice, sizing: Sizing, kind: RateKind) -> Recommendatio
         alone,
         row=sizing.row,
         setting=load_label(sizing.row, *Labels(choice.rows).distinguishing_columns(sizing.row)),
-        p99_ms=sizing.p99_ms if kind == "held" else alone.p99_ms,
+        p99_ms=sizing.p99_ms if kind == "held" else None,
         per_s=sizing.held_per_s,
         rate_kind=kind,
         confirmed=sizing.confirmed,
