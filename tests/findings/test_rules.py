@@ -160,6 +160,13 @@ def test_the_five_questions_are_answered_from_the_reference_rows(code, words):
     assert any(words in f"{each.message} {each.cause} {each.next_step}" for each in findings if each.code == code)
 
 
+@pytest.mark.parametrize(("error", "lines"), [(0.036, 0), (0.3, 1)])
+def test_executions_that_disagree_cite_no_error_that_passes(error, lines):
+    wrong = row(**INVALID | {"output_repeatable": False, "output_error": error, "output_tolerance": 0.06})
+    (finding,) = (each for each in explain([wrong]) if each.code == "unrepeatable-output")
+    assert sum(line.startswith("Worst") for line in finding.evidence) == lines
+
+
 def test_a_row_beside_another_process_does_not_lead_a_finding():
     disturbed = row(**PLAIN | {"probe_latency_p50_ms": 0.2}, batch_size=2, other_processes=1)
     quiet = row(**PLAIN)

@@ -49,13 +49,15 @@ def unrepeatable_output(row: Row, peers: Peers) -> Observation | None:
     diagnosis = _UNREPEATABLE
     if row.blocking_spread is not None:
         diagnosis = _KERNELS_OVERLAP if row.blocking_spread <= allowed_spread(row.precision) else _NOT_FROM_OVERLAP
+    # A rare fault can leave the error within its tolerance, and that would read as a pass.
+    is_within = (row.output_error or 0) <= (row.output_tolerance or 0)
     return Observation(
         code="unrepeatable-output",
         diagnosis=diagnosis,
         row=row,
         claim=f"{executions} on one input disagreed{amount}.",
         summary=f"executions disagree{amount}",
-        evidence=(_error_line(row), _note(row), _unlisted_line(row)),
+        evidence=(*(() if is_within else (_error_line(row), _note(row))), _unlisted_line(row)),
         size=_finite(row.output_spread),
         flags={},
     )
