@@ -38,6 +38,12 @@ def test_cold_start_opens_with_its_times_and_calls_a_shape_as_the_other_pages_do
     assert "PyTorch" in table and "TensorRT" not in table
 
 
+def test_a_models_cold_start_is_shown_at_a_batch_size_that_has_one():
+    warm = [days_ago(1, batch_size=8, precision=name) for name in ("fp32", "fp16")]
+    open_store().append([*warm, days_ago(1), cold(900.0)])
+    assert "Cold against warm batch 1" in words(page("model"))
+
+
 def test_a_verdict_that_is_not_the_highest_peak_says_why():
     open_store().append([days_ago(1, precision="fp32", output_error=0.0001), days_ago(1, items_per_s=1112.0)])
     assert "FP16, batch 1 peaks higher, but not clearly." in words(page("model"))

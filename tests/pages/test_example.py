@@ -22,6 +22,7 @@ def example(monkeypatch):
     [
         ("overview", {}, "classifier got 65% slower"),
         ("model", {}, "holds 5,680 items/s within a p99 of 3 ms"),
+        ("model", {}, "Gathering needs a dynamic batch."),
         ("model", {"model": "all-MiniLM-L6-v2"}, "none of FP32's recall@10"),
         ("model", {"model": "builtin:decoder"}, "Each token"),
         ("choose", {}, "none of FP32's top-1 over 500 items"),

@@ -93,20 +93,17 @@ def _by_device(own: Sequence[Row], work: Sequence[Row]) -> Html:
 
 
 def cold_and_warm_card(work: Sequence[Row]) -> Html | None:
-    """Draw the rows of every phase of one model, size of item and device, at their commonest batch size.
+    """Draw the rows of every phase of one model, size of item and device, at their starts' commonest batch size.
 
     A bar is named by its precision alone, so PyTorch's are drawn only where there is no engine.
     """
-    timed = [row for row in WARM.rows(work) if row.is_timed]
+    started = [setup for setup in startup.make_setups(work) if WARM.name in setup.phases]
+    timed = [row for setup in started if (row := setup.phases[WARM.name]).is_timed]
     if not (own := [row for row in timed if not row.is_baseline] or timed):
         return None
     batch = _commonest_batch(own)
     warm = {row.id for row in _one_of_each([row for row in own if row.batch_size == batch], "precision")}
-    setups = [
-        setup for setup in startup.make_setups(work) if WARM.name in setup.phases and setup.phases[WARM.name].id in warm
-    ]
-    if not setups:
-        return None
+    setups = [setup for setup in started if setup.phases[WARM.name].id in warm]
     title = link("Cold against warm", "cold-start", model=own[0].model, device=own[0].device)
     return _card(title, phrase("batch_size", batch), glance.cold_and_warm_chart(setups))
 

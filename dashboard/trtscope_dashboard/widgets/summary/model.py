@@ -36,6 +36,7 @@ from trtscope_results.text.labels import (
 )
 from trtscope_results.text.quality import changed_items
 
+_WHY_DYNAMIC = "Gathering needs a dynamic batch. A fixed one can be faster, but runs only full batches."
 _MOST_BATCHES_IN_HALF_A_PAGE = 4
 _OF_A_LINE = ("backend", "source", *DATA_FILES)  # Beside the precision and the unusual settings.
 
@@ -143,6 +144,7 @@ def grid_card(line: Line, link: Link) -> Html:
         "div.card.stack.wide" if len(batch_sizes) > _MOST_BATCHES_IN_HALF_A_PAGE else "div.card.stack",
         parts.heading(title, choice.shapes_label or None, level="h3"),
         tag("div.grid", table(columns, groups.values())),
+        parts.quiet(_WHY_DYNAMIC) if line.answer.best and line.answer.best.row.gather else None,
         parts.quiet(_lowest_latency(line), more if others and link is not no_link else None),
     )
 
