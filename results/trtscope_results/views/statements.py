@@ -119,14 +119,8 @@ def _standing_terms() -> dict[str, str | int]:
     derived += [f"{_lookup('checked_on', evidence.DATA_RANKS)} AS data_rank", "coalesce(streams, 1) AS lanes"]
     derived.append("if(gather, 1, coalesce(batch_size, 1)) AS smallest_batch")
     stored = ["id", "run_id", "measured_at", "status", "command", "model_path", "model_hash", "collector_version"]
-    stored += [
-        "model_revision",
-        "timing_only",
-        "output_tolerance",
-        "output_nonfinite",
-        "output_repeatable",
-        "max_loss_percent",
-    ]
+    stored += ["model_revision", "timing_only", "max_loss_percent"]
+    stored += ["output_tolerance", "output_nonfinite", "output_repeatable"]
     excluded = {code: sql_text(each.excluded) for code, each in WORDING.items() if each.excluded}
     return {
         "judged_columns": _listed([*stored, *SERIES_COLUMNS, *evidence.ACCURACY_COLUMNS]) + ", " + _listed(derived),
