@@ -165,6 +165,7 @@ def test_executions_that_disagree_cite_no_error_that_passes(error, lines):
     wrong = row(**INVALID | {"output_repeatable": False, "output_error": error, "output_tolerance": 0.06})
     (finding,) = (each for each in explain([wrong]) if each.code == "unrepeatable-output")
     assert sum(line.startswith("Worst") for line in finding.evidence) == lines
+    assert "The check says: The outputs are off." in finding.evidence
 
 
 def test_a_row_beside_another_process_does_not_lead_a_finding():

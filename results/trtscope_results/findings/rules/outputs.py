@@ -49,15 +49,13 @@ def unrepeatable_output(row: Row, peers: Peers) -> Observation | None:
     diagnosis = _UNREPEATABLE
     if row.blocking_spread is not None:
         diagnosis = _KERNELS_OVERLAP if row.blocking_spread <= allowed_spread(row.precision) else _NOT_FROM_OVERLAP
-    # A rare fault can leave the error within its tolerance, and that would read as a pass.
-    is_within = (row.output_error or 0) <= (row.output_tolerance or 0)
     return Observation(
         code="unrepeatable-output",
         diagnosis=diagnosis,
         row=row,
         claim=f"{executions} on one input disagreed{amount}.",
         summary=f"executions disagree{amount}",
-        evidence=(*(() if is_within else (_error_line(row), _note(row))), _unlisted_line(row)),
+        evidence=(_error_line(row), _note(row), _unlisted_line(row)),
         size=_finite(row.output_spread),
         flags={},
     )
@@ -225,6 +223,8 @@ def _items_line(row: Row) -> str | None:
 def _error_line(row: Row) -> str | None:
     if row.output_error is None:
         return None
+    if row.output_repeatable is False and row.output_error <= (row.output_tolerance or 0):
+        return None  # The error missed a rare fault, and would read as a pass.
     allowed = f" ({row.output_tolerance:.2g} allowed)" if row.output_tolerance is not None else ""
     return f"Worst {precision_name(row.precision)} error against ONNX Runtime: {row.output_error:.2g}{allowed}."
 
