@@ -63,6 +63,7 @@ def test_a_result_that_is_not_the_highest_peak_says_why(printed):
     exact, noisy = make_row(precision="fp32", output_error=0.0001), make_row(items_per_s=1112.0)
     assert result(printed(exact, noisy)).startswith("The best of resnet50 is FP32")
     assert "FP16, batch 1 peaks higher, but not clearly." in result(printed(exact, noisy))
+    assert result(printed(exact, noisy)).endswith("A tie goes to the lower error, then the lower latency.")
     assert "peaks higher" not in result(printed(exact, make_row(items_per_s=1110.0)))
 
 

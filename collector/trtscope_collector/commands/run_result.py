@@ -4,10 +4,10 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
-from trtscope_results.choice.answer import Recommendation, answer
+from trtscope_results.choice.answer import Recommendation, answer, higher_in_a_tie
 from trtscope_results.choice.choose import Choice
 from trtscope_results.choice.excluded import left_out
-from trtscope_results.choice.remarks import baselines_of, higher_in_a_tie
+from trtscope_results.choice.remarks import baselines_of
 from trtscope_results.choice.searched import choose_as_searched
 from trtscope_results.comparable.latest import latest
 from trtscope_results.standing.rules import Standings
@@ -53,7 +53,7 @@ def _best(subject: str, best: Recommendation, choice: Choice) -> str:
     unfit = left_out(each for each in choice.apart if not each.row.is_baseline)
     apart = f"; left out: {unfit}" if unfit else ""
     listed = f"{', '.join(clauses[:-1])} and {clauses[-1]}" if len(clauses) > 1 else clauses[0]
-    tie = higher_in_a_tie(choice) if best.rate_kind == "peak" else None
+    tie = higher_in_a_tie(best, choice)
     return " ".join(filter(None, (f"The best of {subject} is {setting}: it {listed}{apart}.", tie)))
 
 

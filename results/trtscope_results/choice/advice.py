@@ -20,6 +20,7 @@ from trtscope_results.choice.remarks import (
     unproven,
     wrong_elsewhere_warning,
 )
+from trtscope_results.choice.ties import TIE_RULE
 from trtscope_results.stats.percentiles import TIMINGS_NEEDED
 from trtscope_results.store.schema import Row
 from trtscope_results.text.commands import build_command, command_with
@@ -116,8 +117,7 @@ def _tie(best: Row, tied: Sequence[Row]) -> str | None:
     ]
     more = f", and {len(tied) - _TIES_NAMED:,} more" if len(tied) > _TIES_NAMED else ""
     return (
-        f"It is a tie with {'; '.join(names)}{more}: they are as fast, or the timings are too noisy to tell. "
-        "A tie goes to the lower error, then the lower latency."
+        f"It is a tie with {'; '.join(names)}{more}: they are as fast, or the timings are too noisy to tell. {TIE_RULE}"
     )
 
 

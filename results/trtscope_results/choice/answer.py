@@ -10,6 +10,7 @@ from trtscope_results.choice.choose import Choice, p99_bound_ms
 from trtscope_results.choice.remarks import baselines_of, gain_line
 from trtscope_results.choice.serving import Sizing
 from trtscope_results.choice.serving_advice import GIVE_A_BUDGET, busy_advice, load_label, missed_loads, serving_advice
+from trtscope_results.choice.ties import TIE_RULE
 from trtscope_results.store.schema import Row
 from trtscope_results.text.commands import build_command
 from trtscope_results.text.figures import counted
@@ -135,6 +136,14 @@ def _advice_without_a_load(choice: Choice, best: Recommendation) -> Advice:
         headline = f"{loaded.headline} For one request at a time: {said.headline}"
         return replace(said, headline=headline, details=(*loaded.details, *said.details))
     return replace(said, details=(loaded.headline, *loaded.details, *said.details))
+
+
+def higher_in_a_tie(best: Recommendation, choice: Choice) -> str | None:
+    """Explain why a setting that was chosen by its peak does not have the highest one."""
+    top = max(choice.tied, key=lambda row: row.items_per_s or 0, default=None)
+    if best.rate_kind != "peak" or top is None or (top.items_per_s or 0) <= best.per_s:
+        return None
+    return f"{Labels(choice.rows).setting(top)} peaks higher, but not clearly. {TIE_RULE}"
 
 
 def _under_load(choice: Choice, sizing: Sizing, kind: RateKind) -> Recommendation:

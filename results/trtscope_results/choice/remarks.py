@@ -3,18 +3,14 @@
 from collections.abc import Sequence
 from datetime import datetime, timezone
 
-from trtscope_results.choice.choose import (
-    AGREEMENT,
-    MEAN_COSINE,
-    Choice,
-)
+from trtscope_results.choice.choose import AGREEMENT, MEAN_COSINE, Choice
 from trtscope_results.comparable.alike import Peers
 from trtscope_results.standing.rules import OLD_AFTER
 from trtscope_results.standing.wording import NOT_PROVEN
 from trtscope_results.store.schema import Row
 from trtscope_results.text.figures import counted, kept_wider, near_one
 from trtscope_results.text.gains import gains
-from trtscope_results.text.labels import Labels, phrase
+from trtscope_results.text.labels import phrase
 
 
 def wrong_elsewhere_warning(row: Row, choice: Choice) -> str | None:
@@ -24,14 +20,6 @@ def wrong_elsewhere_warning(row: Row, choice: Choice) -> str | None:
     how = f" on {wrong.streams} streams" if (wrong.streams or 1) > 1 else ""
     where = ", ".join(filter(None, (wrong.device, wrong.host, f"row {wrong.id}")))
     return f"This same engine has given wrong outputs{how} ({where}). Run a --soak before you deploy it."
-
-
-def higher_in_a_tie(choice: Choice) -> str | None:
-    """Explain why the best setting is not the one with the highest peak."""
-    top = max(choice.tied, key=lambda row: row.items_per_s or 0, default=None)
-    if top is None or choice.best is None or (top.items_per_s or 0) <= (choice.best.items_per_s or 0):
-        return None
-    return f"{Labels(choice.rows).setting(top)} peaks higher, but not clearly. A tie goes to the lower error."
 
 
 def baselines_of(warm: Row, choice: Choice) -> list[Row]:

@@ -10,6 +10,7 @@ from trtscope_results.stats.verdict import (
 )
 from trtscope_results.store.schema import Row
 
+TIE_RULE = "A tie goes to the lower error, then the lower latency."
 EQUALLY_ACCURATE = 1.1  # Output errors within this factor of each other: another batch size moves one as much.
 
 

@@ -16,8 +16,8 @@ from trtscope_dashboard.widgets.page.links import no_link
 from trtscope_dashboard.widgets.summary.board import Link, fault_badges, gain
 from trtscope_results.capabilities import TORCH
 from trtscope_results.choice.advice import replaced_model_note
-from trtscope_results.choice.answer import FP32, NO_LOAD_HELD, Recommendation
-from trtscope_results.choice.remarks import higher_in_a_tie, wrong_elsewhere_warning
+from trtscope_results.choice.answer import FP32, NO_LOAD_HELD, Recommendation, higher_in_a_tie
+from trtscope_results.choice.remarks import wrong_elsewhere_warning
 from trtscope_results.comparable.alike import Peers
 from trtscope_results.standing.wording import NOT_PROVEN
 from trtscope_results.stats.ratio import ratio_of
@@ -63,7 +63,7 @@ def verdict(devices: Sequence[OnDevice], incident_count: int) -> Html:
     )
     warnings = best and wrong_elsewhere_warning(best.row, line.choice), replaced_model_note(line.choice)
     cautions = [tag("div.small.toned.warning", parts.with_code(each)) for each in warnings if each]
-    tie = higher_in_a_tie(line.choice) if best and best.rate_kind == "peak" else None
+    tie = higher_in_a_tie(best, line.choice) if best else None
     return tag("div.verdict.stack", tag("p", said), tie and parts.quiet(tie), cautions, tag("div.line", state))
 
 
