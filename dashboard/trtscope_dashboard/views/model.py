@@ -19,7 +19,6 @@ from trtscope_dashboard.widgets.summary.model import changed_answers_card, grid_
 from trtscope_dashboard.widgets.tokens import show_tokens
 from trtscope_results.store.schema import Row
 from trtscope_results.text.labels import phrase
-from trtscope_results.text.shape_labels import with_known_dims
 
 DEVICES_A_PAGE = 6
 
@@ -44,7 +43,7 @@ def render(scope: Scope) -> None:
         show(parts.folded("The answers for other sizes of item", answers_table(others, link)))
 
     usual = scope.unretired(scope.usual())
-    show_tokens(with_known_dims(usual), scope.standings())
+    show_tokens(usual, scope.standings())
     parts.section(
         "Precision by batch size",
         "Median latency of one request, and the speed-up over FP32. One with a ? is too noisy to tell.",
