@@ -1,5 +1,6 @@
 """The docs name every command, flag, column and finding, and what they show is true."""
 
+import itertools
 import re
 
 import pytest
@@ -131,3 +132,11 @@ def test_the_reference_results_are_small_and_neutral():
     rows = store.rows()
     assert sum(file.size_bytes for file in store.files()) < 1.5e6 and explain(rows)
     assert {row.gpu_uuid for row in rows} == {None} and not any(" /" in row.command for row in rows)
+
+
+def test_the_reference_grid_has_no_holes():
+    rows = [row for row in open_store(EXAMPLE).rows() if row.is_timed and row.eval_file and not row.shape_profile]
+    timed = {(row.host, row.model, row.precision, row.batch_size, row.phase) for row in rows if not row.is_baseline}
+    precisions, batches = ("fp32", "fp16", "bf16", "int8", "fp8"), (1, 2, 4, 8, 16, 32)
+    grid = itertools.product(("h100", "h200"), ("resnet-50", "all-MiniLM-L6-v2"), precisions, batches, ("cold", "warm"))
+    assert set(grid) - timed == set()

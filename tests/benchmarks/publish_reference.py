@@ -1,4 +1,4 @@
-"""Add a store's rows to results/reference/, without GPU ids or this host's folders.
+"""Add a store's rows to results/reference/, without GPU ids, this host's folders or quoted sentences.
 
 python -m tests.benchmarks.publish_reference STORE
 
@@ -23,9 +23,10 @@ def without_folders(command):
 
 def published(row):
     commands = {name: without_folders(getattr(row, name)) for name in ("command", "trtexec_command")}
-    return msgspec.structs.replace(
-        row, gpu_uuid=None, **commands, **dict.fromkeys(() if WARM.has(row) else RAW_TIMINGS)
-    )
+    dropped = ["gpu_uuid", *(() if WARM.has(row) else RAW_TIMINGS)]
+    if row.task == "embed":
+        dropped.append("quality_changes")  # A photo is only named there, but a sentence is quoted.
+    return msgspec.structs.replace(row, **commands, **dict.fromkeys(dropped))
 
 
 if __name__ == "__main__":
