@@ -11,6 +11,8 @@ from tests.cli import EXAMPLE
 from tests.pages.drawing import page, words
 from trtscope_collector import cli
 
+RESNET = {"model": "resnet-50"}
+
 
 @pytest.fixture(autouse=True)
 def example(monkeypatch):
@@ -21,15 +23,17 @@ def example(monkeypatch):
     ("view", "query", "said"),
     [
         ("overview", {}, "classifier got 65% slower"),
-        ("model", {}, "holds 5,680 items/s within a p99 of 3 ms"),
-        ("model", {}, "Gathering needs a dynamic batch."),
+        ("overview", {}, "It loses 13.2 to 13.4% of FP32's recall@10, past --max-loss (INT8, batch 1;"),
+        ("model", RESNET, "holds 5,680 items/s within a p99 of 3 ms"),
+        ("model", RESNET, "FP32 dynamic batch 1.94 ms"),  # What the gain of the setting to ship is over.
+        ("model", RESNET, "Gathering needs a dynamic batch."),
         ("model", {"model": "all-MiniLM-L6-v2"}, "none of FP32's recall@10"),
         ("model", {"model": "builtin:decoder"}, "Each token"),
-        ("choose", {}, "none of FP32's top-1 over 500 items"),
+        ("choose", RESNET, "none of FP32's top-1 over 500 items"),
         ("latency", {}, "Speed-up over FP32"),
         ("load", {}, "within a p99 of"),
         ("cold_start", {}, "The slowest stage is “Create context”"),
-        ("layers", {}, "Conv takes"),
+        ("layers", RESNET, "Conv takes"),
         ("compare", {}, "matched cases"),
         ("history", {}, "+64.6% model file"),
         ("notes", {}, "Another process was on the GPU"),

@@ -1,7 +1,8 @@
 """A row's standing, and the one table that puts it in words. All text is plain."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Literal
 
 from trtscope_results.settings.case import MAIN_TRACK
@@ -44,6 +45,13 @@ class Standing:
     @property
     def reason(self) -> str:
         return self.wording.reason(self)
+
+    def reason_among(self, others: Iterable["Standing"]) -> str:
+        """A reason that many rows can share. A precision's losses are their range, since no two are quite equal."""
+        if self.code != "loses_quality":
+            return self.reason
+        kind = attrgetter("code", "row.model", "row.precision", "by.quality_metric")
+        return _loses_quality(self, *(each for each in others if kind(each) == kind(self)))
 
     @property
     def next_step(self) -> str:
@@ -114,10 +122,10 @@ def _wrong_on_data(standing: Standing) -> str:
     return f"invalid: it was wrong on {data} in {_run(check)}: {_cause(check)}"
 
 
-def _loses_quality(standing: Standing) -> str:
-    check = standing.by
-    loss = float(f"{check.quality_loss_percent:.3g}")
-    return f"it loses {loss:,g}% of FP32's {check.quality_metric or 'quality'}, past --max-loss"
+def _loses_quality(*standings: Standing) -> str:
+    losses = [float(f"{each.by.quality_loss_percent:.3g}") for each in standings]
+    span = " to ".join(f"{loss:,g}" for loss in sorted({min(losses), max(losses)}))
+    return f"it loses {span}% of FP32's {standings[0].by.quality_metric or 'quality'}, past --max-loss"
 
 
 def _unchecked(standing: Standing) -> str:

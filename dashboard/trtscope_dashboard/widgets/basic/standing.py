@@ -23,12 +23,13 @@ def standing_lines(rows: Iterable[Row], standings: Standings) -> Content:
     rows = list(rows)
     distinguishing = Labels(rows).distinguishing_columns
     cases: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
-    for standing in map(standings.of, rows):
-        if (row := standing.row).is_timed and standing.mark:
-            host = ["host"] if standing.is_retired else []  # The same setting may well be current on another.
-            columns = ("precision", "batch_size", *unusual(row), *distinguishing(row), *host)
-            name = describe(row, dict.fromkeys(columns), ", ")
-            cases[sentence(standing), standing.wording.tone][name] = None
+    marked = [each for each in map(standings.of, rows) if each.row.is_timed and each.mark]
+    for standing in marked:
+        row = standing.row
+        host = ["host"] if standing.is_retired else []  # The same setting may well be current on another.
+        columns = ("precision", "batch_size", *unusual(row), *distinguishing(row), *host)
+        name = describe(row, dict.fromkeys(columns), ", ")
+        cases[sentence(standing, marked), standing.wording.tone][name] = None
     lines = []
     for (reason, tone), names in cases.items():
         more = f"; and {len(names) - _MOST_CASES:,} more" if len(names) > _MOST_CASES else ""
@@ -36,6 +37,6 @@ def standing_lines(rows: Iterable[Row], standings: Standings) -> Content:
     return lines
 
 
-def sentence(standing: Standing) -> str:
-    reason = labels.shorten(standing.reason, 200).rstrip(".")
+def sentence(standing: Standing, among: Iterable[Standing] = ()) -> str:
+    reason = labels.shorten(standing.reason_among(among), 200).rstrip(".")
     return reason[0].upper() + reason[1:]

@@ -95,11 +95,12 @@ def _merits(best: Recommendation, budget_ms: float | None) -> str:
 
 
 def grid_card(line: Line, link: Link) -> Html:
-    """The usual rows and the one to ship. A cell has the latency, the speed-up over FP32 and the standing."""
-    choice, standings, shipped = line.choice, line.choice.standings, line.shipped
-    usual = {row.id for row in usual_rows(choice.rows, standings)}
-    rows = [row for row in choice.rows if row.id in usual or (shipped and row.id == shipped.id)]
+    """The usual rows, the one to ship and its FP32. A cell has the latency, the speed-up over FP32 and the standing."""
+    choice, standings, shipped, best = line.choice, line.choice.standings, line.shipped, line.answer.best
     peers = Peers(standings.current(choice.rows))
+    wanted = (*usual_rows(choice.rows, standings), shipped, shipped and peers.fp32_baseline(shipped))
+    shown = {row.id for row in wanted if row}
+    rows = [row for row in choice.rows if row.id in shown]
 
     def entry(row: Row) -> Content:
         marks = parts.badges(row), standing_badge(standings.of(row))
@@ -144,7 +145,7 @@ def grid_card(line: Line, link: Link) -> Html:
         "div.card.stack.wide" if len(batch_sizes) > _MOST_BATCHES_IN_HALF_A_PAGE else "div.card.stack",
         parts.heading(title, choice.shapes_label or None, level="h3"),
         tag("div.grid", table(columns, groups.values())),
-        parts.quiet(_WHY_DYNAMIC) if line.answer.best and line.answer.best.row.gather else None,
+        parts.quiet(_WHY_DYNAMIC) if best and best.row.gather and best.row.batch_size != 1 else None,
         parts.quiet(_lowest_latency(line), more if others and link is not no_link else None),
     )
 

@@ -15,8 +15,8 @@ WORTH_AN_ENGINE = 1.05  # Like a verdict of "same", it takes error bars that rul
 LARGE_GAIN = 2.0
 
 _AS_FAST = Diagnosis(
-    next_step="At this batch size an engine buys no time. Stay with PyTorch, unless you need the engine's quicker start"
-    " or smaller runtime, or try a lower precision."
+    next_step="This engine buys no time. Stay with PyTorch, unless you need an engine's quicker start or smaller"
+    " runtime, or try another precision or batch size."
 )
 _LAUNCHES = Diagnosis(
     severity="note",
