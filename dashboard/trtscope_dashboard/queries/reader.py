@@ -169,11 +169,12 @@ class Reader:
 
     def future_rows(self) -> list[Row]:
         """The rows that are dated ahead and not retracted, earliest first."""
-        return self.light_rows(self._contents.future["id"].to_pylist()) if len(self._contents.future) else []
+        return self.light_rows(self._contents.future["id"].to_pylist())
 
     def light_rows(self, ids: Iterable[str]) -> list[Row]:
         """These rows without raw timings and layers. Unknown ids are left out."""
-        wanted = list(ids)
+        if not (wanted := list(ids)):
+            return []
         return _in_order(wanted, self._read_with_retry(lambda: self._light.rows(self._contents.index.find(wanted))))
 
     def rows(self, ids: Iterable[str]) -> list[Row]:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from trtscope_dashboard.queries.filters import Filters
-from trtscope_dashboard.queries.index.files import CONTEXT_COLUMNS
+from trtscope_dashboard.queries.index.files import CONTEXT_COLUMNS, INDEX_COLUMNS
 from trtscope_results.comparable.latest import horizon
 from trtscope_results.store.schema import SERIES_COLUMNS, TIMED, Status
 from trtscope_results.store.series import series_id
@@ -22,6 +22,7 @@ RowAddresses = NDArray[np.int64]
 PLACE_BITS = 32
 
 _KEYED_COLUMNS = {"series": SERIES_COLUMNS, "context": CONTEXT_COLUMNS}
+_NO_ROWS = ARROW_SCHEMA.empty_table().select(INDEX_COLUMNS)
 
 # DuckDB checks each map that it is handed for repeated keys, which would take a third of the indexing.
 _TAG_PAIRS = pa.list_(pa.struct([("key", pa.string()), ("value", pa.string())]))
@@ -98,7 +99,7 @@ class Index:
         self._db = duckdb.connect(config={"enable_external_access": False, "temp_directory": ""})
         self.horizon = horizon()  # Later rows pass no filter.
         self._db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-        self._db.register("incoming", ARROW_SCHEMA.empty_table())
+        self._db.register("incoming", _NO_ROWS)
         self._db.execute(f"""
             CREATE TABLE series AS SELECT 0::UBIGINT AS series_key, '' AS series_id, {", ".join(SERIES_COLUMNS)}
                 FROM incoming;
@@ -108,7 +109,7 @@ class Index:
                 row_address BIGINT, id VARCHAR, id_key UBIGINT, series_key UBIGINT, context_key UBIGINT,
                 measured_at TIMESTAMPTZ, status ENUM {get_args(Status)}, check_kind UTINYINT, retracted BOOLEAN
             );
-            {_FIND_COPIES};
+            CREATE TABLE copies (row_address BIGINT);
             CREATE VIEW points AS FROM stored ANTI JOIN copies USING (row_address);
         """)
 
