@@ -23,7 +23,7 @@ def example(monkeypatch):
     ("view", "query", "said"),
     [
         ("overview", {}, "classifier got 65% slower"),
-        ("overview", {}, "It loses 13.2 to 13.4% of FP32's recall@10, past --max-loss (INT8, batch 1;"),
+        ("overview", {}, "13.2 to 13.4% of FP32's recall@10, past --max-loss (INT8, batches 1, 2, 4, 8, 16 and 32)."),
         ("model", RESNET, "holds 5,680 items/s within a p99 of 3 ms"),
         ("model", RESNET, "FP32 dynamic batch 1.94 ms"),  # What the gain of the setting to ship is over.
         ("model", RESNET, "Gathering needs a dynamic batch."),

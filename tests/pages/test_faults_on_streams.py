@@ -105,6 +105,12 @@ def test_the_board_says_that_a_gathered_settings_latency_is_a_full_batchs():
     assert "a full batch" in words(page("overview"))
 
 
+def test_a_dynamic_batch_is_explained_only_where_there_is_one():
+    open_store().append([*served(1, {1: 5000}, model="many", batch_size=16), *served(1, {1: 2000}, model="one")])
+    assert "Gathering needs a dynamic batch" in words(page("model", model="many"))
+    assert "Gathering needs a dynamic batch" not in words(page("model", model="one"))
+
+
 def test_a_fall_between_brief_searches_is_too_noisy_and_still_fails_the_gate():
     before, after = served(2, {1: 6850}), served(1, {1: 4700})
     open_store().append([before[0], before[-1], after[0], replace(after[-1], process_count=1)])

@@ -11,7 +11,7 @@ from trtscope_results.standing.wording import Standing
 from trtscope_results.store.schema import Row
 from trtscope_results.text.labels import Labels, describe, unusual
 
-_MOST_CASES = 3
+_MOST_SETTINGS = 3
 
 
 def standing_badge(standing: Standing) -> Content:
@@ -22,19 +22,25 @@ def standing_lines(rows: Iterable[Row], standings: Standings) -> Content:
     """A line for each reason that some of these rows are marked for. No name in it can be taken for another row's."""
     rows = list(rows)
     distinguishing = Labels(rows).distinguishing_columns
-    cases: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    sizes: dict[tuple[str, str], dict[tuple[str, str], set[int | None]]] = defaultdict(lambda: defaultdict(set))
     marked = [each for each in map(standings.of, rows) if each.row.is_timed and each.mark]
     for standing in marked:
         row = standing.row
         host = ["host"] if standing.is_retired else []  # The same setting may well be current on another.
-        columns = ("precision", "batch_size", *unusual(row), *distinguishing(row), *host)
-        name = describe(row, dict.fromkeys(columns), ", ")
-        cases[sentence(standing, marked), standing.wording.tone][name] = None
+        _, _, *rest = dict.fromkeys(("precision", "batch_size", *unusual(row), *distinguishing(row), *host))
+        setting = describe(row, ["precision"]), describe(row, rest, ", ")
+        sizes[sentence(standing, marked), standing.wording.tone][setting].add(row.batch_size)
     lines = []
-    for (reason, tone), names in cases.items():
-        more = f"; and {len(names) - _MOST_CASES:,} more" if len(names) > _MOST_CASES else ""
-        lines.append(tag(f"div.toned.small.{tone}", f"{reason} ({'; '.join(list(names)[:_MOST_CASES])}{more})."))
+    for (reason, tone), found in sizes.items():
+        names = [", ".join(filter(None, (first, _batches(found[first, last]), last))) for first, last in found]
+        more = f"; and {len(names) - _MOST_SETTINGS:,} more" if len(names) > _MOST_SETTINGS else ""
+        lines.append(tag(f"div.toned.small.{tone}", f"{reason} ({'; '.join(names[:_MOST_SETTINGS])}{more})."))
     return lines
+
+
+def _batches(sizes: Iterable[int | None]) -> str:
+    *others, last = [str(size or "unknown") for size in sorted(sizes, key=lambda size: size or 0)]
+    return f"batches {', '.join(others)} and {last}" if others else f"batch {last}"
 
 
 def sentence(standing: Standing, among: Iterable[Standing] = ()) -> str:
