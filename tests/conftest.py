@@ -11,6 +11,8 @@ from tests.cli import FORKS_WORKERS, fork_server, forked_commands
 from tests.onnx_files import write_awkward
 from tests.preloads import fork_workers
 from tests.s3 import BUCKET, s3_server
+from trtscope_collector.cache import Cache
+from trtscope_collector.measure.plan import Planner
 
 pytest.register_assert_rewrite("tests.accuracy_cases", "tests.awkward_cases", "tests.layer_cases")
 
@@ -95,6 +97,11 @@ def s3_url(_s3_settings, monkeypatch):
 def store_location(request, tmp_path):
     """An empty store of each kind."""
     return str(tmp_path / "store") if request.param == "local" else request.getfixturevalue("s3_url")
+
+
+@pytest.fixture(scope="module")
+def planner():
+    return Planner(Cache.from_environment(), print)
 
 
 @pytest.fixture(scope="session")

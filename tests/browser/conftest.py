@@ -1,6 +1,6 @@
 import pytest
 
-from tests.browser.driver import Dashboard, chromium
+from tests.browser.driver import Dashboard, chromium, serve
 
 # Tabs share a process, and with it the compiled scripts. None lives long enough to repay the optimizing compilers.
 _FOR_MANY_BRIEF_TABS = (
@@ -20,6 +20,13 @@ def context(browser):
     """One for all tests, so that Streamlit's scripts are fetched and compiled once for each server."""
     with browser.new_context(viewport={"width": 1440, "height": 1000}) as context:
         yield context
+
+
+@pytest.fixture(scope="module")
+def url(store):
+    """The address of a server on the test file's own `store`."""
+    with serve(store) as (url, _):
+        yield url
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.driver import serve
 from tests.cli import MEASURED
 from tests.in_process import dashboard
 from tests.rows import days_ago, decoder_step
@@ -30,12 +29,6 @@ def store(tmp_path_factory):
     folder = shutil.copytree(MEASURED, tmp_path_factory.mktemp("charts") / "store")
     open_store(folder).append(ROWS)
     return folder
-
-
-@pytest.fixture(scope="module")
-def url(store):
-    with serve(store) as (url, _):
-        yield url
 
 
 def legends(root):

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.driver import Dashboard, serve
+from tests.browser.driver import Dashboard
 from tests.rows import IMPORTED, days_ago, make_row, nightly
 from trtscope_results.store.store import open_store
 
@@ -31,12 +31,6 @@ def store(tmp_path_factory):
     store = open_store(tmp_path_factory.mktemp("parent") / "the store")
     store.append(ROWS)
     return store
-
-
-@pytest.fixture(scope="module")
-def url(store):
-    with serve(store) as (url, _):
-        yield url
 
 
 def test_back_undoes_one_change_at_a_time_and_a_page_number_goes_with_its_filter(visit, url):

@@ -42,12 +42,6 @@ def store(tmp_path_factory):
     return store
 
 
-@pytest.fixture(scope="module")
-def url(store):
-    with serve(store) as (url, _):
-        yield url
-
-
 def assert_only_text(root):
     assert (
         root.locator("img[src='/x'], [src*=':9/'], a[href='/x'], a[href^='http://127.0.0.1:9/'], svg a, .katex").count()

@@ -11,10 +11,8 @@ from tests.cli import collect
 from tests.decoders import write_decoder, write_merged
 from tests.onnx_files import save_model
 from trtscope_collector.backends.interface import EngineDescription, Platform
-from trtscope_collector.cache import Cache
 from trtscope_collector.export.trtexec_command import trtexec_command
 from trtscope_collector.measure.outcome import Outcome
-from trtscope_collector.measure.plan import Planner
 from trtscope_collector.measure.rows.case_rows import outcome_rows
 from trtscope_collector.models.builtin import make_builtin
 from trtscope_collector.models.data.inputs import make_inputs
@@ -39,11 +37,6 @@ def folder(awkward):
     write_decoder(awkward / "decoder.onnx")
     write_merged(awkward / "merged.onnx")
     return awkward
-
-
-@pytest.fixture(scope="module")
-def planner():
-    return Planner(Cache.from_environment(), print)
 
 
 @pytest.fixture

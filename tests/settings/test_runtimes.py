@@ -12,7 +12,6 @@ from trtscope_collector.backends.interface import BuildRequest, Platform
 from trtscope_collector.backends.trt.build import apply_settings
 from trtscope_collector.cache import Cache
 from trtscope_collector.export.trtexec_command import trtexec_command
-from trtscope_collector.measure.plan import Planner
 from trtscope_collector.measure.workers.prepare import prepare_model
 from trtscope_collector.suite.load import load_cases
 from trtscope_dashboard.queries.filters import parse_filters
@@ -22,11 +21,6 @@ pytestmark = pytest.mark.usefixtures("forked_workers")
 
 RTX, TEN, ELEVEN = ("tensorrt-rtx", "1.6.1.120"), ("tensorrt", "10.3.0"), ("tensorrt", "11.4.1.3")
 ON_10 = "--useSpinWait --useCudaGraph"
-
-
-@pytest.fixture(scope="module")
-def planner():
-    return Planner(Cache.from_environment(), print)
 
 
 @pytest.fixture
