@@ -133,3 +133,26 @@ def test_a_score_that_gives_no_loss_is_explained():
 def test_a_size_that_only_another_track_has_comes_last():
     found = best(days_ago(1, item_shapes="x:16", track="try"), days_ago(1, item_shapes="x:32"))
     assert found.row.item_shapes == "x:32"
+
+
+def test_a_peak_rate_that_was_disturbed_decides_nothing():
+    def timed(p50_ms, low_ms, high_ms, **columns):
+        times = {"p50_ms": p50_ms, "p50_low_ms": low_ms, "p50_high_ms": high_ms}
+        return days_ago(
+            1, **{f"{of}_{name}": ms for of in ("latency", "compute") for name, ms in times.items()}, **columns
+        )
+
+    half = timed(31.2, 16.1, 49.1, items_per_s=32.6, output_error=0.0013)
+    disturbed = timed(37.3, 32.2, 43.2, items_per_s=21.4, precision="fp32", output_error=0.0)
+    slower = timed(46.7, 40.3, 54.1, items_per_s=21.4, precision="fp32", output_error=0.0)
+    assert leaders([half, disturbed], item_time) == [disturbed, half]
+    assert leaders([half, slower], item_time) == [half]
+
+
+def test_the_nearest_rival_is_named_first():
+    no_bars = {f"{name}_p50_{end}_ms": None for name in ("latency", "compute") for end in ("low", "high")}
+    rows = [
+        days_ago(1, items_per_s=per_s, output_error=error, **no_bars)
+        for per_s, error in ((900.0, 0.001), (890.0, 0.02), (800.0, 0.002))
+    ]
+    assert leaders(rows[::-1], item_time) == rows

@@ -3,11 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 
-from trtscope_results.stats.verdict import (
-    Estimate,
-    estimate_of,
-    judge,
-)
+from trtscope_results.stats.intervals import t_95
+from trtscope_results.stats.verdict import Estimate, estimate_of, judge
 from trtscope_results.store.schema import Row
 
 TIE_RULE = "A tie goes to the lower error, then the lower latency."
@@ -15,7 +12,10 @@ EQUALLY_ACCURATE = 1.1  # Output errors within this factor of each other: anothe
 
 
 def item_time(row: Row) -> Estimate | None:
-    """One over `items_per_s`. That has no error bar, so it gets the wider of the compute time's and the latency's."""
+    """One over `items_per_s`. That has no error bar, so it gets the wider of the compute time's and the latency's.
+
+    Requests back to back are no slower than one at a time. Any excess is noise, and adds that much standard error.
+    """
     if row.items_per_s is None or not 0 < row.items_per_s < math.inf:
         return None
     time = 1 / row.items_per_s
@@ -27,13 +27,15 @@ def item_time(row: Row) -> Estimate | None:
     if not bars:
         return Estimate(time)
     low, high = max(bars, key=lambda bar: bar[1] - bar[0])
-    return Estimate(time, time * low, time * high, row.process_count)
+    excess = max(time - (row.latency_p50_ms or math.inf) / 1000 / (row.batch_size or 1), 0)
+    noise = excess * t_95(Estimate(time, process_count=row.process_count).freedom)
+    return Estimate(time, max(time * low - noise, 0), time * high + noise, row.process_count)
 
 
 def leaders(rows: Sequence[Row], time_of: Callable[[Row], Estimate | None]) -> list[Row]:
     """The fastest row and those that tie with it. The first is the most accurate and, among equals, the quickest.
 
-    A row that is both slower and less accurate than another is never the first.
+    A row that is both slower and less accurate than another is never the first. The rest follow, fastest first.
     """
     timed = [(row, time) for row in rows if (time := time_of(row))]
     if not timed:
@@ -46,7 +48,8 @@ def leaders(rows: Sequence[Row], time_of: Callable[[Row], Estimate | None]) -> l
         is_beaten = any(its_time < time and _error(other) < _error(row) for other, its_time in tied)
         return is_beaten, max(_error(row), enough), row.latency_p50_ms or 0, row.id
 
-    return [row for row, _ in sorted(tied, key=lambda pair: rank(*pair))]
+    first, *rest = sorted(tied, key=lambda pair: rank(*pair))
+    return [row for row, _ in (first, *sorted(rest, key=lambda pair: pair[1]))]
 
 
 def _error(row: Row) -> float:
