@@ -18,6 +18,17 @@ def test_a_wrong_output_gives_the_tune_command():
     )
 
 
+def test_a_wrong_output_names_the_loss_that_narrowed_its_tolerance():
+    def evidence(loss):
+        quality = {"quality_loss_low_percent": loss - 1.8, "quality_loss_high_percent": loss + 1.8}
+        wrong = row(**INVALID, **quality, precision="fp8", quality_metric="top-1", quality_loss_percent=loss)
+        return " ".join(finding("wrong-output", wrong).evidence)
+
+    assert "It loses 1.08% of FP32's top-1, past --max-loss (too few items to tell). Within that," in evidence(1.08)
+    assert "It loses 5.00% of FP32's top-1, past --max-loss. " in evidence(5.0)
+    assert "--max-loss" not in evidence(0.54)
+
+
 def test_tune_is_not_offered_for_a_fault_against_another_model():
     wrong = row(**INVALID, command="trt-collect run m.onnx --reference good.onnx", reference_hash="f" * 64)
     assert finding("wrong-output", wrong, row(precision="fp32")).command is None

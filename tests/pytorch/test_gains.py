@@ -86,6 +86,18 @@ def test_findings_say_when_pytorch_is_as_fast_and_where_a_gain_comes_from():
     assert findings(launching, baseline(4.0, precision="fp32")) == {}
 
 
+def test_only_a_sure_loss_advises_staying_with_pytorch():
+    def found(latency_ms, **columns):
+        rows = make_row(latency_p50_ms=2.13), baseline(latency_ms, "torch-compile", **columns)
+        return findings(*rows)["pytorch-as-fast"]
+
+    no_bar = {"latency_p50_low_ms": None, "latency_p50_high_ms": None, "process_count": 1}
+    assert "Stay with PyTorch" in found(2.0).next_step and "Stay with PyTorch" in found(1.5, **no_bar).next_step
+    unsettled = found(2.0, **no_bar)
+    assert (unsettled.severity, unsettled.title) == ("note", "PyTorch may be as fast as the engine")
+    assert unsettled.command.endswith("--baseline torch-compile --processes 3")
+
+
 def test_check_and_the_gate_follow_a_baseline():
     steady = {"backend": "torch", "engine_hash": None}
     rows = nightly([4] * 8 + [6] * 4, **steady)

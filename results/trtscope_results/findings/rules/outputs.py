@@ -14,6 +14,7 @@ from trtscope_results.supported_gpus import unlisted_gpu
 from trtscope_results.text.commands import command_with, tune_command
 from trtscope_results.text.figures import counted, near_one
 from trtscope_results.text.labels import in_order, precision_name
+from trtscope_results.text.quality import TOO_FEW_ITEMS, has_too_few_items, own_loss_limit, percent
 
 _UNREPEATABLE = Diagnosis(
     severity="problem",
@@ -133,7 +134,13 @@ def wrong_output(standing: Standing, peers: Peers) -> Observation | None:
         others=(baseline,) if baseline else (),
         claim=claim,
         summary=summary,
-        evidence=(_note(row), _items_line(row), _other_check_line(row, check), _baseline_line(row, baseline)),
+        evidence=(
+            _note(row),
+            _loss_line(row),
+            _items_line(row),
+            _other_check_line(row, check),
+            _baseline_line(row, baseline),
+        ),
         size=math.inf if row.output_nonfinite else _finite(row.output_error),
         flags=flags,
         command=command,
@@ -211,6 +218,18 @@ def _other_check_line(row: Row, check: Row) -> str | None:
 
 def _unlisted_line(row: Row) -> str | None:
     return unlisted_gpu(row.backend, row.backend_version, row.compute_capability)
+
+
+def _loss_line(row: Row) -> str | None:
+    """The loss sets the default tolerance, so one error can pass in a batch size and fail in the next."""
+    loss, limit = row.quality_loss_percent, own_loss_limit(row)
+    if loss is None or loss <= limit or row.precision == "fp32":
+        return None
+    doubt = f" ({TOO_FEW_ITEMS})" if has_too_few_items(row, limit) else ""
+    return (
+        f"It loses {percent(loss)} of FP32's {row.quality_metric}, past --max-loss{doubt}. "
+        "Within that, the default tolerance is doubled."
+    )
 
 
 def _items_line(row: Row) -> str | None:

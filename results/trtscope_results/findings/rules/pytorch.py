@@ -18,6 +18,11 @@ _AS_FAST = Diagnosis(
     next_step="This engine buys no time. Stay with PyTorch, unless you need an engine's quicker start or smaller"
     " runtime, or try another precision or batch size."
 )
+_MAY_BE_AS_FAST = Diagnosis(
+    severity="note",
+    title="PyTorch may be as fast as the engine",
+    next_step="One process gives no error bar. Measure both in several before you choose between them.",
+)
 _LAUNCHES = Diagnosis(
     severity="note",
     title="Much of the gain over PyTorch is in launches",
@@ -38,15 +43,17 @@ def pytorch_as_fast(row: Row, peers: Peers) -> Observation | None:
     ratio = best and ratio_of(best, row, "latency")
     if best is None or not ratio or ratio.high >= WORTH_AN_ENGINE:
         return None
+    is_unsettled = ratio.difference.verdict == "too noisy" and ratio.difference.high_percent is None
     return Observation(
         code="pytorch-as-fast",
-        diagnosis=_AS_FAST,
+        diagnosis=_MAY_BE_AS_FAST if is_unsettled else _AS_FAST,
         row=row,
         others=(best,),
         claim=f"the engine takes {ms(ratio.bottom.value)}, and {baseline_name(best)} {ms(ratio.top.value)}.",
         summary=f"{ms(ratio.bottom.value)}, against {ms(ratio.top.value)} in {baseline_name(best)}",
         evidence=(ratio.describe(baseline_name(best), "the engine"),),
         size=1 / ratio.value,
+        flags={"--baseline": best.backend, "--processes": "3"} if is_unsettled else None,
     )
 
 
