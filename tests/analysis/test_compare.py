@@ -3,8 +3,9 @@ import pytest
 from tests.rows import failure
 from tests.rows import make_row as row
 from trtscope_dashboard.analysis.compare.pairs import compare
-from trtscope_dashboard.analysis.wording import what_differs
+from trtscope_dashboard.analysis.wording import pair_cells, what_differs
 from trtscope_dashboard.charts.differences import changes_chart
+from trtscope_results.text.labels import Labels
 
 
 def verdicts(a, b, *chosen_by):
@@ -44,6 +45,36 @@ def test_a_change_that_only_some_cases_have_says_how_many():
     b = [row(model=name, model_hash="bb" if name == "x" else "aa", tags={"commit": "2"}) for name in "xyz"]
     assert what_differs(compare(a, b)) == "What differs: tag commit 1 → 2; model file aa → bb (1 of 3 cases)."
     assert what_differs(compare([row()], [row()])) == "What differs: nothing that is recorded."
+
+
+def test_a_new_model_file_is_named_if_its_name_is_new():
+    def said(path, model_hash="bb"):
+        before = row(model_path="/ci/1/small.onnx", model_hash="aa")
+        return what_differs(compare([before], [row(model_path=path, model_hash=model_hash)]))
+
+    assert said("/ci/2/large.onnx") == "What differs: model given small.onnx → large.onnx; model file aa → bb."
+    assert "small.onnx → hf:team/large;" in said("hf:team/large")
+    assert said("/ci/2/small.onnx") == "What differs: model file aa → bb."
+    assert said("/ci/2/copy.onnx", "aa") == "What differs: nothing that is recorded."
+
+
+def test_an_engine_meets_pytorch_however_each_is_launched():
+    eager = {"backend": "torch", "tf32": None, "cuda_graph": False, "latency_p50_ms": 4.0}
+    assert verdicts([row(**eager)], [row(tf32=True)], "backend") == ["faster"]
+    assert verdicts([row(**eager, io_precision="native")], [row(tf32=True)], "backend") == []
+
+
+def test_two_partners_of_one_row_are_told_apart():
+    cpu = row(backend="cpu", device="CPU", cuda_graph=None, latency_p50_ms=30.0)
+
+    def names(*partners):
+        return [pair_cells(pair, Labels([cpu]).setting)[0] for pair in compare(partners, [cpu], ["backend"]).pairs]
+
+    assert names(row()) == ["FP16, batch 1"]
+    assert names(row(backend="tensorrt-rtx"), row(backend="torch", latency_p50_ms=4.0)) == [
+        "FP16, batch 1, against TensorRT-RTX",
+        "FP16, batch 1, against PyTorch",
+    ]
 
 
 def test_the_chart_gives_the_verdict_on_the_line_of_a_case_that_has_no_dot():

@@ -35,7 +35,7 @@ def example(monkeypatch):
         ("cold_start", {}, "The slowest stage is “Create context”"),
         ("layers", RESNET, "Conv takes"),
         ("compare", {}, "matched cases"),
-        ("history", {}, "+64.6% model file"),
+        ("history", {}, "+64.6% model given builtin:resnet18 → builtin:resnet50; model file"),
         ("notes", {}, "Another process was on the GPU"),
     ],
 )

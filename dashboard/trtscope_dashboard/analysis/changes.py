@@ -1,8 +1,11 @@
 """What differs between two measurements, other than their timings."""
 
+from pathlib import PurePath
+
 import msgspec
 
 from trtscope_results.comparable.latest import FOUND_ON_OPENING, could_not_open, is_incomplete
+from trtscope_results.settings.model_text import model_file
 from trtscope_results.settings.table import COLUMNS
 from trtscope_results.store.schema import Row
 from trtscope_results.text.shape_labels import short_shapes
@@ -18,6 +21,7 @@ def _in_a_sentence(title: str) -> str:
 _CONTENTS = {"inputs_hash": "inputs data", "reference_hash": "reference model file", "plugins_hash": "plugin files"}
 _COLUMNS = {
     "model": "model",
+    "model_path": "model given",
     "model_hash": "model file",
     "model_revision": "model revision",
     "backend": "backend",
@@ -63,10 +67,19 @@ def what_changed(before: Row, after: Row) -> list[Change]:
     pairs = {column: (getattr(before, column), getattr(after, column)) for column in _COLUMNS}
     if before.cuda_graph != after.cuda_graph or None in pairs["cuda_graph_used"]:
         del pairs["cuda_graph_used"]
+    if before.model_hash == after.model_hash or None in (*pairs["model_hash"], *pairs["model_path"]):
+        del pairs["model_path"]
+    else:  # A name says more than two hashes. Its folder often differs from run to run.
+        pairs["model_path"] = _last_name(before), _last_name(after)
     pairs = {name: pair for name, pair in pairs.items() if _records(before, name) and _records(after, name)}
     pairs |= {f"tag.{key}": (before.tags.get(key), after.tags.get(key)) for key in sorted({*before.tags, *after.tags})}
     changes = (Change(column, _text(old), _text(new)) for column, (old, new) in pairs.items() if old != new)
     return [change for change in changes if change.before != change.after]
+
+
+def _last_name(row: Row) -> str:
+    given = row.model_path or ""
+    return PurePath(given).name if model_file(given) else given
 
 
 def _records(row: Row, column: str) -> bool:

@@ -250,7 +250,7 @@ def metric_change_text(change: MetricChange) -> str:
 def pair_cells(pair: Pair, label: Callable[..., str]) -> tuple[str, ...]:
     words = ["p99"] if pair.is_tail else ["compute time"] if pair.metric == "compute" else []
     return (
-        label(pair.case, *phase_words(pair.b), *words, *pair.marks),
+        label(pair.case, *phase_words(pair.b), *words, *pair.against, *pair.marks),
         *(_value(each, pair.metric) + ("/s" if pair.rate and each is not None else "") for each in pair.values),
         change_text(pair),
         verdict_text(pair),
@@ -282,6 +282,7 @@ def metric_cells(change: MetricChange, limit_percent: float | None, label: Calla
             change.pair.b,
             *phase_words(change.pair.b),
             *(["compute time"] if change.metric.startswith("compute") else []),
+            *change.pair.against,
         ),
         *(_value(each, change.metric) for each in (change.a, change.b)),
         _percents(change),

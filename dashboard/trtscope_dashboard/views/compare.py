@@ -58,7 +58,7 @@ def render(scope: Scope) -> None:
     parts.notice(tag("b", tally(comparison)), *_errors(comparison.pairs), (f"{what_differs(comparison)} ", lasting))
     pairs, pager = controls.paged(comparison.pairs, CASES_A_PAGE, "Cases")
     names = case_names([pair.case for pair in pairs], among=[pair.case for pair in comparison.pairs])
-    names = [" · ".join((name, *pair.marks)) for name, pair in zip(names, pairs, strict=True)]
+    names = [" · ".join((name, *pair.against, *pair.marks)) for name, pair in zip(names, pairs, strict=True)]
     chosen = controls.choice_in_url("case", [pair.b.id for pair in pairs])
     changes = layers_of(scope.reader, pairs[chosen])[:LAYERS_SHOWN]
     is_paged = len(pairs) < len(comparison.pairs)

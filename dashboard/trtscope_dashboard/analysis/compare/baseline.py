@@ -44,7 +44,7 @@ def with_past(pair: Pair, past: Past, later_failure: Row | None) -> Pair:
         return replace(pair, a=later_failure)
     if state(a) != "ok" and past.ok and (state(b) == "ok" or not past.gave_up(past.ok, *faults)):
         a = past.ok
-        pair = replace(pair_of(a, b), marks=pair.marks, evidence=replace(pair.scored, a=a))
+        pair = replace(pair_of(a, b), marks=pair.marks, against=pair.against, evidence=replace(pair.scored, a=a))
     if not pair.is_warm_and_ok:
         return pair
     if a.output_check == UNCHECKED and past.checked and not past.gave_up(past.checked, UNCHECKED):

@@ -34,6 +34,7 @@ from trtscope_results.comparable.alike import (
     key_of,
     without,
 )
+from trtscope_results.comparable.baselines import SHARED_COLUMNS
 from trtscope_results.comparable.latest import (
     FOUND_ON_OPENING,
     LaterFailures,
@@ -54,6 +55,7 @@ from trtscope_results.stats.verdict import (
     shared_metric,
 )
 from trtscope_results.store.schema import SERIES_COLUMNS, SETTING_COLUMNS, Row
+from trtscope_results.text.labels import departures, differing
 
 # Where a case ran, as opposed to what it did.
 _PLACE_COLUMNS = ("track", "host", "source", "device", "backend", "power_mode")
@@ -76,6 +78,7 @@ class Pair:
     is_tail: bool = False  # The p99 is judged in place of the median.
     completed_b: Row | None = None  # B with what it failed before finding out, from A.
     marks: tuple[str, ...] = ()  # What other rows or a note say of either side.
+    against: tuple[str, ...] = ()  # What tells A from the other rows that the same B is set against.
     is_current: bool = True
     evidence: Scored | None = None
 
@@ -202,9 +205,9 @@ def compare(a: Sequence[Row], b: Sequence[Row], chosen_by: Collection[str] = ())
     for row in a:
         baselines[key_of(row, matched_on)].append(row)
     pairs = [
-        pair_of(first, second)
+        pair
         for second in b
-        for first in _partners(second, baselines.get(key_of(second, matched_on), []), free)
+        for pair in _pairs_with(second, _partners(second, baselines.get(key_of(second, matched_on), []), free))
     ]
     # A file that cannot be opened does not show its own precision. Its failure stands for the cases that are left.
     only_a, only_b = _unmatched(a, b, pairs)
@@ -290,6 +293,9 @@ def _free_columns(a: Sequence[Row], b: Sequence[Row], chosen_by: Collection[str]
     # trtexec logs do not record every setting, and the CPU has no CUDA graph. Those cannot be asked to agree.
     if "source" in free or ("backend" in free and not all(row.ran_on_gpu for row in (*a, *b))):
         free |= {"copies", *absent_on_a_side(without(SETTING_COLUMNS, *PHASE_COLUMNS))}
+    elif "backend" in free and any(row.is_baseline for row in (*a, *b)):
+        how = without(SETTING_COLUMNS, *PHASE_COLUMNS, *SHARED_COLUMNS, "copies")  # Built and launched, that is.
+        free |= {column for column in how if values(a, column).isdisjoint(values(b, column))}
     return free | absent_on_a_side(PRECISION_COLUMNS) if "precision" in free else free
 
 
@@ -307,6 +313,16 @@ def _partners(row: Row, baselines: Sequence[Row], free: set[str]) -> list[Row]:
     for column in _CALIBRATION_COLUMNS:
         found = [each for each in found if getattr(each, column) == getattr(row, column)] or found
     return found
+
+
+def _pairs_with(row: Row, partners: Sequence[Row]) -> list[Pair]:
+    """A pair is named by B, so each of several partners is named too. An incomplete B takes its name from A."""
+    columns = [] if is_incomplete(row) else differing(partners, SERIES_COLUMNS)
+    names = [departures(each, columns, ", ") or "the defaults" for each in partners]
+    return [
+        replace(pair_of(each, row), against=(f"against {name}",) if columns else ())
+        for each, name in zip(partners, names, strict=True)
+    ]
 
 
 def _same_shapes(a: Row, b: Row, free: set[str]) -> bool:
