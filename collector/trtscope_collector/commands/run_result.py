@@ -12,7 +12,7 @@ from trtscope_results.choice.searched import choose_as_searched
 from trtscope_results.comparable.latest import latest
 from trtscope_results.standing.rules import Standings
 from trtscope_results.store.schema import Row
-from trtscope_results.text.figures import figure, ms
+from trtscope_results.text.figures import figure, ms, with_and
 from trtscope_results.text.gains import gains
 from trtscope_results.text.labels import Labels
 
@@ -52,9 +52,8 @@ def _best(subject: str, best: Recommendation, choice: Choice) -> str:
     setting = Labels(choice.rows).setting(best.warm) if best.rate_kind == "peak" else best.setting
     unfit = left_out(each for each in choice.apart if not each.row.is_baseline)
     apart = f"; left out: {unfit}" if unfit else ""
-    listed = f"{', '.join(clauses[:-1])} and {clauses[-1]}" if len(clauses) > 1 else clauses[0]
     tie = higher_in_a_tie(best, choice)
-    return " ".join(filter(None, (f"The best of {subject} is {setting}: it {listed}{apart}.", tie)))
+    return " ".join(filter(None, (f"The best of {subject} is {setting}: it {with_and(clauses)}{apart}.", tie)))
 
 
 def _none(subject: str, choice: Choice) -> str:

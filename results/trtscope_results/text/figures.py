@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from typing import Protocol
 
 from trtscope_results.stats.verdict import Estimate
@@ -66,6 +67,12 @@ def size(count: int) -> str:
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def with_and(words: Sequence[str]) -> str:
+    """As in `a, b and c`."""
+    *others, last = words
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def kept_wider(made: Conversion) -> str | None:

@@ -32,6 +32,11 @@ def percent(value: float) -> str:
     return f"{round(value, digits) + 0.0:,.{digits}f}%" if abs(value) < 1e6 else f"{value:.1e}%"
 
 
+def loss_words(row: Row) -> str:
+    """For a row that has a loss."""
+    return f"loses {percent(row.quality_loss_percent or 0)} of FP32's {row.quality_metric or 'quality'}"
+
+
 def loss_interval(row: Row) -> str | None:
     low, high = row.quality_loss_low_percent, row.quality_loss_high_percent
     return None if low is None or high is None else f"{percent(low).removesuffix('%')} to {percent(high)}"

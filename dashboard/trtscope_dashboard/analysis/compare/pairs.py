@@ -317,11 +317,11 @@ def _partners(row: Row, baselines: Sequence[Row], free: set[str]) -> list[Row]:
 
 def _pairs_with(row: Row, partners: Sequence[Row]) -> list[Pair]:
     """A pair is named by B, so each of several partners is named too. An incomplete B takes its name from A."""
-    columns = [] if is_incomplete(row) else differing(partners, SERIES_COLUMNS)
-    names = [departures(each, columns, ", ") or "the defaults" for each in partners]
+    pairs = [pair_of(each, row) for each in partners]
+    if len(pairs) < 2 or is_incomplete(row) or not (columns := differing(partners, SERIES_COLUMNS)):
+        return pairs
     return [
-        replace(pair_of(each, row), against=(f"against {name}",) if columns else ())
-        for each, name in zip(partners, names, strict=True)
+        replace(pair, against=(f"against {departures(pair.a, columns, ', ') or 'the defaults'}",)) for pair in pairs
     ]
 
 

@@ -6,9 +6,11 @@ from collections.abc import Iterable
 from trtscope_dashboard.charts import labels
 from trtscope_dashboard.widgets.basic import parts
 from trtscope_dashboard.widgets.basic.markup import Content, tag
+from trtscope_results.comparable.alike import without
 from trtscope_results.standing.rules import Standings
 from trtscope_results.standing.wording import Standing
 from trtscope_results.store.schema import Row
+from trtscope_results.text.figures import with_and
 from trtscope_results.text.labels import Labels, describe, unusual
 
 _MOST_SETTINGS = 3
@@ -27,7 +29,7 @@ def standing_lines(rows: Iterable[Row], standings: Standings) -> Content:
     for standing in marked:
         row = standing.row
         host = ["host"] if standing.is_retired else []  # The same setting may well be current on another.
-        _, _, *rest = dict.fromkeys(("precision", "batch_size", *unusual(row), *distinguishing(row), *host))
+        rest = without(dict.fromkeys((*unusual(row), *distinguishing(row), *host)), "precision", "batch_size")
         setting = describe(row, ["precision"]), describe(row, rest, ", ")
         sizes[sentence(standing, marked), standing.wording.tone][setting].add(row.batch_size)
     lines = []
@@ -39,8 +41,8 @@ def standing_lines(rows: Iterable[Row], standings: Standings) -> Content:
 
 
 def _batches(sizes: Iterable[int | None]) -> str:
-    *others, last = [str(size or "unknown") for size in sorted(sizes, key=lambda size: size or 0)]
-    return f"batches {', '.join(others)} and {last}" if others else f"batch {last}"
+    named = [str(size or "unknown") for size in sorted(sizes, key=lambda size: size or 0)]
+    return f"{'batches' if len(named) > 1 else 'batch'} {with_and(named)}"
 
 
 def sentence(standing: Standing, among: Iterable[Standing] = ()) -> str:

@@ -14,7 +14,7 @@ from trtscope_results.supported_gpus import unlisted_gpu
 from trtscope_results.text.commands import command_with, tune_command
 from trtscope_results.text.figures import counted, near_one
 from trtscope_results.text.labels import in_order, precision_name
-from trtscope_results.text.quality import TOO_FEW_ITEMS, has_too_few_items, own_loss_limit, percent
+from trtscope_results.text.quality import TOO_FEW_ITEMS, has_too_few_items, loss_words, own_loss_limit
 
 _UNREPEATABLE = Diagnosis(
     severity="problem",
@@ -226,10 +226,7 @@ def _loss_line(row: Row) -> str | None:
     if loss is None or loss <= limit or row.precision == "fp32":
         return None
     doubt = f" ({TOO_FEW_ITEMS})" if has_too_few_items(row, limit) else ""
-    return (
-        f"It loses {percent(loss)} of FP32's {row.quality_metric}, past --max-loss{doubt}. "
-        "Within that, the default tolerance is doubled."
-    )
+    return f"It {loss_words(row)}, past --max-loss{doubt}. Within that, the default tolerance is doubled."
 
 
 def _items_line(row: Row) -> str | None:

@@ -5,7 +5,7 @@ from trtscope_results.phases import WARM
 from trtscope_results.standing.wording import Standing
 from trtscope_results.text.commands import tune_command
 from trtscope_results.text.figures import counted
-from trtscope_results.text.quality import changed_items, has_too_few_items, loss_interval, percent, score
+from trtscope_results.text.quality import changed_items, has_too_few_items, loss_interval, loss_words, score
 
 _CHANGES_SHOWN = 3
 _MEND = "`tune` keeps the nodes to blame in a wider precision. Or raise --max-loss, if you can bear the loss."
@@ -20,7 +20,7 @@ def loses_quality(standing: Standing, limit_percent: float) -> Observation | Non
     row, check = standing.row, standing.by
     if standing.code != "loses_quality" or not WARM.has(row) or check.quality_loss_percent is None:
         return None
-    lost = f"loses {percent(check.quality_loss_percent)} of FP32's {check.quality_metric or 'quality'}"
+    lost = loss_words(check)
     items = f"Over {counted(check.eval_items or 0, 'item')} of {check.eval_file}"
     interval = f" The loss's 95% interval is {loss_interval(check)}." if loss_interval(check) else ""
     return Observation(
