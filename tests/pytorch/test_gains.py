@@ -93,6 +93,8 @@ def test_only_a_sure_loss_advises_staying_with_pytorch():
 
     no_bar = {"latency_p50_low_ms": None, "latency_p50_high_ms": None, "process_count": 1}
     assert "Stay with PyTorch" in found(2.0).next_step and "Stay with PyTorch" in found(1.5, **no_bar).next_step
+    overlapping = {"latency_p50_low_ms": 1.95, "latency_p50_high_ms": 2.19}  # They still rule out a gain of 5%.
+    assert "Stay with PyTorch" in found(2.07, **overlapping).next_step
     unsettled = found(2.0, **no_bar)
     assert (unsettled.severity, unsettled.title) == ("note", "PyTorch may be as fast as the engine")
     assert unsettled.command.endswith("--baseline torch-compile --processes 3")
